@@ -1,0 +1,183 @@
+#include "target/cell.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <net/if.h>
+#include <poll.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+
+#define EXECUTE_LIMIT_S 60
+
+static bool is_ours(int fd, const char *our_path)
+{
+    struct stat theirs, ours;
+
+    return !fstat(fd, &theirs) && !stat(our_path, &ours) && theirs.st_dev == ours.st_dev &&
+           theirs.st_ino == ours.st_ino;
+}
+
+static int isolate(void)
+{
+    if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWPID) ||
+        mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
+        return -errno;
+    /* Open MPI will not start without a loopback interface. */
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0)
+        ioctl(fd, SIOCSIFFLAGS, &loopback);
+    io_close(&fd);
+    return 0;
+}
+
+/* A process that has ended has no view left: the helper then keeps ours. */
+static int adopt_view(int process_folder, bool isolated)
+{
+    int mounts = openat(process_folder, "ns/mnt", O_RDONLY | O_CLOEXEC);
+    int root = openat(process_folder, "root", O_PATH | O_CLOEXEC);
+    int cwd = openat(process_folder, "cwd", O_PATH | O_CLOEXEC);
+    int err = 0;
+
+    if (mounts >= 0 && !is_ours(mounts, "/proc/self/ns/mnt") && setns(mounts, CLONE_NEWNS))
+        err = -errno;
+    if (!err && root >= 0 && !is_ours(root, "/") && (fchdir(root) || chroot(".")))
+        err = -errno;
+    if (!err && (cwd < 0 || fchdir(cwd)) && chdir("/"))
+        err = -errno;
+    /* Last, because unshare carries root and working folder over into the new mounts. */
+    if (!err && isolated)
+        err = isolate();
+    io_close(&mounts);
+    io_close(&root);
+    io_close(&cwd);
+    return err;
+}
+
+/*
+ * Returns in the first process of the new PID namespace, whose death ends all others there. The parent stays
+ * outside, with privilege and out of the user's reach, to enforce the time limit and to notice the tracer's
+ * end.
+ */
+static int become_first_process(void)
+{
+    pid_t child = fork();
+
+    if (child < 0)
+        return -errno;
+    if (child > 0) {
+        struct pollfd ends[] = {{.fd = HELPER_SOCKET, .events = POLLRDHUP},
+                                {.fd = (int)syscall(SYS_pidfd_open, child, 0), .events = POLLIN}};
+        poll(ends, COUNT_OF(ends), EXECUTE_LIMIT_S * 1000);
+        kill(child, SIGKILL);
+        waitpid(child, NULL, 0);
+        _exit(0);
+    }
+    /* Read-only, since a library's constructor might otherwise overwrite the running job's files. */
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID};
+    if (syscall(SYS_mount_setattr, AT_FDCWD, "/", AT_RECURSIVE, &read_only, sizeof read_only) ||
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV, NULL) ||
+        mount("tmpfs", CELL_SCRATCH, "tmpfs", MS_NOSUID | MS_NODEV, "size=4g,mode=1777"))
+        return -errno;
+    return 0;
+}
+
+static int filter_calls(bool tracing)
+{
+    static const char *const reading[] = {"read",
+                                          "pread64",
+                                          "readv",
+                                          "write",
+                                          "writev",
+                                          "lseek",
+                                          "close",
+                                          "fstat",
+                                          "newfstatat",
+                                          "stat",
+                                          "lstat",
+                                          "statx",
+                                          "readlink",
+                                          "readlinkat",
+                                          "access",
+                                          "faccessat",
+                                          "faccessat2",
+                                          "getdents64",
+                                          "getcwd",
+                                          "fcntl",
+                                          "dup",
+                                          "mmap",
+                                          "munmap",
+                                          "mremap",
+                                          "mprotect",
+                                          "madvise",
+                                          "brk",
+                                          "futex",
+                                          "poll",
+                                          "ppoll",
+                                          "sendmsg",
+                                          "recvmsg",
+                                          "getrandom",
+                                          "getpid",
+                                          "gettid",
+                                          "sysinfo",
+                                          "clock_gettime",
+                                          "clock_nanosleep",
+                                          "rt_sigprocmask",
+                                          "rt_sigaction",
+                                          "rt_sigreturn",
+                                          "restart_syscall",
+                                          "exit",
+                                          "exit_group"};
+    /* The child that runs the user's code makes no system call at all: its tracer steps over them. */
+    static const char *const tracer[] = {"ptrace", "clone", "fork", "wait4",           "kill",
+                                         "tgkill", "prctl", "rseq", "set_robust_list", "setitimer",
+                                         "alarm"};
+    const struct scmp_arg_cmp read_only =
+        SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY);
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    int err = filter ? seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(openat), 1, read_only) : -ENOMEM;
+
+    for (size_t i = 0; !err && i < COUNT_OF(reading); i++)
+        err = seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(reading[i]), 0);
+    for (size_t i = 0; !err && tracing && i < COUNT_OF(tracer); i++)
+        err = seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(tracer[i]), 0);
+    if (!err)
+        err = seccomp_load(filter);
+    seccomp_release(filter);
+    return err;
+}
+
+int cell_enter(enum helper_cell cell, const struct owner *owner, int process_folder)
+{
+    const struct rlimit no_core = {0, 0}, memory = {8ULL << 30, 8ULL << 30};
+    int err = adopt_view(process_folder, cell == CELL_EXECUTE);
+
+    closefrom(process_folder);
+    if (!err && cell == CELL_EXECUTE)
+        err = become_first_process();
+    setrlimit(RLIMIT_CORE, &no_core);
+    setrlimit(RLIMIT_DATA, &memory);
+    /* The tracer's raised priority is not for users' code. */
+    setpriority(PRIO_PROCESS, 0, 0);
+    if (!err)
+        err = owner_become(owner, true);
+    if (!err && cell == CELL_EXECUTE)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    else if (!err)
+        err = filter_calls(cell == CELL_SHADOW);
+    return err;
+}
