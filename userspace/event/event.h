@@ -70,7 +70,8 @@ struct mpitrace_amount {
 };
 
 /*
- * A rank's events come in the order in which they ended; different ranks' are interleaved in batches.
+ * A rank's calls come in the order in which they ended; different ranks' are interleaved in batches, and
+ * so are the kinds from MPITRACE_SAMPLE on, which have probes of their own.
  * Times are nanoseconds on the job's clock. site, comm, thread, stack and name index the job's tables,
  * where entry 0 means none.
  */
