@@ -22,6 +22,8 @@
 #include "base/io.h"
 
 #define EXECUTE_LIMIT_S 60
+#define CPU_LIMIT_S 300
+#define MEMORY_LIMIT (8ULL << 30)
 
 static bool is_ours(int fd, const char *our_path)
 {
@@ -93,88 +95,87 @@ static int become_first_process(void)
         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV, NULL) ||
         mount("tmpfs", CELL_SCRATCH, "tmpfs", MS_NOSUID | MS_NODEV, "size=4g,mode=1777"))
         return -errno;
+    /* Transports read the host's interfaces from here, and would then fail to open them. */
+    mount("sysfs", "/sys", "sysfs", MS_RDONLY | MS_NOSUID | MS_NODEV, NULL);
     return 0;
+}
+
+static int allow_calls(scmp_filter_ctx filter, const char *list)
+{
+    char *names = alloc_string(list), *rest = names;
+    int err = 0;
+
+    for (const char *name; !err && (name = strsep(&rest, " "));)
+        err = seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(name), 0);
+    free(names);
+    return err;
 }
 
 static int filter_calls(bool tracing)
 {
-    static const char *const reading[] = {"read",
-                                          "pread64",
-                                          "readv",
-                                          "write",
-                                          "writev",
-                                          "lseek",
-                                          "close",
-                                          "fstat",
-                                          "newfstatat",
-                                          "stat",
-                                          "lstat",
-                                          "statx",
-                                          "readlink",
-                                          "readlinkat",
-                                          "access",
-                                          "faccessat",
-                                          "faccessat2",
-                                          "getdents64",
-                                          "getcwd",
-                                          "fcntl",
-                                          "dup",
-                                          "mmap",
-                                          "munmap",
-                                          "mremap",
-                                          "mprotect",
-                                          "madvise",
-                                          "brk",
-                                          "futex",
-                                          "poll",
-                                          "ppoll",
-                                          "sendmsg",
-                                          "recvmsg",
-                                          "getrandom",
-                                          "getpid",
-                                          "gettid",
-                                          "sysinfo",
-                                          "clock_gettime",
-                                          "clock_nanosleep",
-                                          "rt_sigprocmask",
-                                          "rt_sigaction",
-                                          "rt_sigreturn",
-                                          "restart_syscall",
-                                          "exit",
-                                          "exit_group"};
+    static const char reading[] =
+        "read pread64 readv write writev lseek close fstat newfstatat stat lstat statx readlink readlinkat "
+        "access faccessat faccessat2 getdents64 getcwd fcntl dup mmap munmap mremap mprotect madvise brk "
+        "futex "
+        "poll ppoll sendmsg recvmsg recvfrom getrandom getpid gettid sysinfo clock_gettime clock_nanosleep "
+        "rt_sigprocmask rt_sigaction rt_sigreturn sigaltstack restart_syscall exit exit_group";
     /* The child that runs the user's code makes no system call at all: its tracer steps over them. */
-    static const char *const tracer[] = {"ptrace", "clone", "fork", "wait4",           "kill",
-                                         "tgkill", "prctl", "rseq", "set_robust_list", "setitimer",
-                                         "alarm"};
+    static const char tracer[] = "ptrace clone fork wait4 waitid kill tgkill prctl arch_prctl rseq getppid "
+                                 "set_robust_list setitimer alarm process_vm_readv process_vm_writev "
+                                 "memfd_create ftruncate pwrite64 pipe2 close_range";
     const struct scmp_arg_cmp read_only =
         SCMP_A2(SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY);
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     int err = filter ? seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(openat), 1, read_only) : -ENOMEM;
 
-    for (size_t i = 0; !err && i < COUNT_OF(reading); i++)
-        err = seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(reading[i]), 0);
-    for (size_t i = 0; !err && tracing && i < COUNT_OF(tracer); i++)
-        err = seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(tracer[i]), 0);
+    if (!err)
+        err = allow_calls(filter, reading);
+    if (!err && tracing)
+        err = allow_calls(filter, tracer);
     if (!err)
         err = seccomp_load(filter);
     seccomp_release(filter);
     return err;
 }
 
+/* With --verbose a helper writes to our terminal; it must not be able to read what is typed there. */
+static void make_terminal_write_only(void)
+{
+    int fd = isatty(STDERR_FILENO) ? open("/proc/self/fd/2", O_WRONLY | O_NOCTTY) : -1;
+
+    if (fd >= 0)
+        dup2(fd, STDERR_FILENO);
+    io_close(&fd);
+}
+
+static void limit_resources(void)
+{
+    /* The limit on time ends a helper that loops on a bad file after the tracer was killed. */
+    setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_LIMIT_S, CPU_LIMIT_S});
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+#ifndef __SANITIZE_ADDRESS__ /* whose shadow memory alone is larger */
+    setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_LIMIT, MEMORY_LIMIT});
+#endif
+    /* The tracer's raised priority is not for users' code. */
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+    if (getpriority(PRIO_PROCESS, 0) < 0)
+        setpriority(PRIO_PROCESS, 0, 0);
+}
+
 int cell_enter(enum helper_cell cell, const struct owner *owner, int process_folder)
 {
-    const struct rlimit no_core = {0, 0}, memory = {8ULL << 30, 8ULL << 30};
+    make_terminal_write_only();
     int err = adopt_view(process_folder, cell == CELL_EXECUTE);
 
     closefrom(process_folder);
     if (!err && cell == CELL_EXECUTE)
         err = become_first_process();
-    setrlimit(RLIMIT_CORE, &no_core);
-    setrlimit(RLIMIT_DATA, &memory);
-    /* The tracer's raised priority is not for users' code. */
-    setpriority(PRIO_PROCESS, 0, 0);
+    limit_resources();
     if (!err)
         err = owner_become(owner, true);
+    /* The change of user has cleared this flag, and without it a child's memory is closed to its tracer. */
+    if (!err && cell != CELL_READ)
+        prctl(PR_SET_DUMPABLE, 1);
     if (!err && cell == CELL_EXECUTE)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     else if (!err)

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@
 #define HELPER_FLAG "--internal-helper"
 #define PROCESS_FOLDER (HELPER_FIRST_FILE + HELPER_MAX_FILES)
 #define SETUP_TIMEOUT_MS 5000
+#define STOP_TIMEOUT_MS 1000
 
 union file_message {
     struct cmsghdr header;
@@ -108,6 +110,46 @@ void *helper_receive(int socket, size_t limit, size_t *bytes, int *file, int tim
     return data;
 }
 
+static int fill(int socket, void *data, size_t bytes, size_t *received)
+{
+    while (*received < bytes) {
+        ssize_t n = recv(socket, (char *)data + *received, bytes - *received, MSG_DONTWAIT);
+        if (n <= 0)
+            return n < 0 && (errno == EAGAIN || errno == EINTR) ? -EAGAIN : -EPIPE;
+        *received += (size_t)n;
+    }
+    return 0;
+}
+
+void *helper_collect(int socket, struct helper_inbox *inbox, size_t limit, size_t *bytes)
+{
+    int err = inbox->data ? 0 : fill(socket, &inbox->length, sizeof inbox->length, &inbox->received);
+
+    if (!err && inbox->length > limit)
+        err = -EMSGSIZE;
+    if (!err && !inbox->data) {
+        inbox->data = alloc_zeroed(inbox->length + 1, 1);
+        inbox->received = 0;
+    }
+    if (!err)
+        err = fill(socket, inbox->data, inbox->length, &inbox->received);
+    if (err) {
+        errno = -err;
+        return NULL;
+    }
+    void *message = inbox->data;
+    if (bytes)
+        *bytes = inbox->length;
+    *inbox = (struct helper_inbox){0};
+    return message;
+}
+
+void helper_inbox_free(struct helper_inbox *inbox)
+{
+    free(inbox->data);
+    *inbox = (struct helper_inbox){0};
+}
+
 static int spawn(pid_t *pid, const char *task, const int *sources)
 {
     char *argv[] = {"mpitrace-bpf", HELPER_FLAG, (char *)task, log_is_verbose() ? "--verbose" : NULL, NULL};
@@ -115,7 +157,7 @@ static int spawn(pid_t *pid, const char *task, const int *sources)
     int copies[PROCESS_FOLDER + 1];
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
-    sigset_t none;
+    sigset_t none, all;
 
     posix_spawn_file_actions_init(&actions);
     for (int fd = 0; fd <= PROCESS_FOLDER; fd++) {
@@ -129,7 +171,10 @@ static int spawn(pid_t *pid, const char *task, const int *sources)
     sigemptyset(&none);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    sigfillset(&all);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     int err = -posix_spawn(pid, "/proc/self/exe", &actions, &attributes, argv, environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
@@ -169,9 +214,13 @@ void helper_stop(struct helper *helper)
 {
     io_close(&helper->socket);
     if (helper->pid > 0) {
+        /* One that hangs on a dead file server cannot be killed, and must not hang us too. */
+        struct pollfd ended = {.fd = (int)syscall(SYS_pidfd_open, helper->pid, 0), .events = POLLIN};
         kill(-helper->pid, SIGKILL);
-        while (waitpid(helper->pid, NULL, 0) < 0 && errno == EINTR)
+        while (poll(&ended, 1, STOP_TIMEOUT_MS) < 0 && errno == EINTR)
             ;
+        waitpid(helper->pid, NULL, WNOHANG);
+        io_close(&ended.fd);
     }
     helper->pid = 0;
 }

@@ -35,6 +35,17 @@ int helper_send(int socket, const void *data, size_t bytes, int file, int timeou
  */
 void *helper_receive(int socket, size_t limit, size_t *bytes, int *file, int timeout_ms);
 
+/* A message that has arrived in part. All zeroes is an empty one. */
+struct helper_inbox {
+    uint64_t length;
+    size_t received; /* of the length, then of the data */
+    char *data;
+};
+
+/* Like helper_receive, but never waits: errno is EAGAIN until the message is whole. */
+void *helper_collect(int socket, struct helper_inbox *inbox, size_t limit, size_t *bytes);
+void helper_inbox_free(struct helper_inbox *inbox);
+
 struct helper_task {
     const char *name;
     enum helper_cell cell;
