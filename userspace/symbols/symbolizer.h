@@ -11,7 +11,7 @@ struct symbolizer *symbolizer_open(struct job *job, const struct process *proces
 /* Waits a bounded time for the names that are still due. */
 void symbolizer_close(struct symbolizer *symbolizer);
 
-/* Adds an ELF file to job->modules and returns its index. Keeps a copy of fd; parses nothing yet. */
+/* Adds an ELF file to job->modules, once, and returns its index. Keeps a copy of fd; parses nothing yet. */
 uint32_t symbolizer_add_module(struct symbolizer *symbolizer, int fd, const char *path);
 /*
  * Asks for the names of the sites that were added to the job since the last call, and fills in those that
@@ -19,6 +19,8 @@ uint32_t symbolizer_add_module(struct symbolizer *symbolizer, int fd, const char
  * it stands for: for a call, that is the return address less one.
  */
 void symbolizer_poll(struct symbolizer *symbolizer);
+/* Polls until no name is due; false if the time ran out first. */
+bool symbolizer_wait(struct symbolizer *symbolizer, int64_t timeout_ns);
 
 /* How to get from a frame to its caller's on x86-64. The return address is at the frame address - 8. */
 struct frame_rule {
