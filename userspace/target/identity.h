@@ -1,0 +1,11 @@
+/* What a launcher has told a process of its place in a job. MPI_COMM_WORLD itself has the last word. */
+#pragma once
+
+#include "target/process.h"
+
+struct identity {
+    int32_t rank, size; /* -1 when no launcher tells */
+    char key[192];      /* the same on all ranks of the job, on every host, and on no other job */
+};
+
+void identity_read(struct identity *identity, struct process *process);
