@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 /*
- * If the variable GATE names a folder, makes the file NAME.RANK there, holding the process id, and waits until
- * the test makes the file NAME.open.
+ * If the variable GATE names a folder, makes the file NAME.RANK there, holding the process id, and waits
+ * until the test makes the file NAME.open.
  */
 static inline void gate(const char *name, int rank)
 {
