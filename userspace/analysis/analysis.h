@@ -27,6 +27,7 @@ struct wait {
     int32_t rank, peer;
     uint32_t thread;
     enum wait_kind kind;
+    uint16_t function; /* of the call that waits */
     uint64_t id;
     int64_t begin_ns, end_ns;
 };
