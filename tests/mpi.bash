@@ -52,7 +52,7 @@ mpi_program() (
     shopt -s nullglob
     sources=("$base"/*.c "$base".[c] "$base".[c]pp "$base".[Ff]90)
     case ${sources[0]-} in
-    *.c) compiler=(gcc -D_GNU_SOURCE) ;;
+    *.c) compiler=(gcc -D_GNU_SOURCE -Wno-stringop-overflow) ;;
     *.cpp) compiler=(g++) ;;
     *90) compiler=(gfortran -fallow-argument-mismatch -w) language=fortran ;;
     *) echo "no program '$name' in tests/programs" >&2 && return 1 ;;
@@ -78,7 +78,8 @@ mpi_launcher() {
     case $1 in
     openmpi*)
         MPI_ENV+=(OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1
-            OMPI_MCA_pml="${OMPI_MCA_pml:-ob1}" "OMPI_MCA_btl=self,vader,tcp" OMPI_MCA_btl_tcp_if_include=lo)
+            OMPI_MCA_pml="${OMPI_MCA_pml:-ob1}" "OMPI_MCA_btl=self,vader,tcp" OMPI_MCA_btl_tcp_if_include=lo
+            OMPI_MCA_osc=^ucx)
         launcher=("$home/bin/mpirun" --oversubscribe --bind-to none)
         [[ $1 == openmpi5 ]] || launcher[0]=mpirun.openmpi
         ;;

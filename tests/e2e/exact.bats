@@ -1,0 +1,118 @@
+#!/usr/bin/env bats
+# The same programs of known traffic give exactly the expected rows on all six libraries.
+load exact
+
+# The table's lines for tests/programs/traffic say "yes" for the sections that ran, and for no others.
+sections_are_documented() {
+    local section
+    while read -r section; do
+        if grep -qx "section $section" expected.0; then
+            works "$1" "$section"
+        else
+            assert_match "$section: $(documented "$1" "$section")" ': (n/a|-)$'
+        fi
+    done < <(sed -n 's/^ *{"\([^"]*\)", .*/\1/p' "$ROOT/tests/programs/traffic/main.c")
+}
+
+traffic() {
+    prepare "$3" traffic "$2"
+    exact "$1" "$2" "$PROGRAM"
+    sections_are_documented "$3"
+    works "$3" "$1"
+}
+
+threads() {
+    prepare "$1" threads 2
+    traced_by run 2 "$PROGRAM"
+    check_rows "${CHECK[@]}" --threads
+    no_alarm
+    works "$1" threads
+}
+
+scenes() {
+    prepare "$1" scenes 2
+    exact run 2 "$PROGRAM" huge release children
+    works "$1" huge children
+}
+
+sessions_only() {
+    prepare "$1" sessions_only 2
+    exact run 2 "$PROGRAM"
+    works "$1" sessions-only
+}
+
+@test "Open MPI 4: run, 2 ranks" { traffic run 2 openmpi4; }
+@test "Open MPI 5: run, 2 ranks" { traffic run 2 openmpi5; }
+@test "MPICH 4: run, 2 ranks" { traffic run 2 mpich4; }
+@test "MPICH 5: run, 2 ranks" { traffic run 2 mpich5; }
+@test "Intel MPI: run, 2 ranks" { traffic run 2 intelmpi; }
+@test "standard ABI: run, 2 ranks" { traffic run 2 abi; }
+
+@test "Open MPI 4: attach started first, 2 ranks" { traffic first 2 openmpi4; }
+@test "Open MPI 5: attach started first, 2 ranks" { traffic first 2 openmpi5; }
+@test "MPICH 4: attach started first, 2 ranks" { traffic first 2 mpich4; }
+@test "MPICH 5: attach started first, 2 ranks" { traffic first 2 mpich5; }
+@test "Intel MPI: attach started first, 2 ranks" { traffic first 2 intelmpi; }
+@test "standard ABI: attach started first, 2 ranks" { traffic first 2 abi; }
+
+@test "Open MPI 4: attach started late, 4 ranks" { traffic late 4 openmpi4; }
+@test "Open MPI 5: attach started late, 4 ranks" { traffic late 4 openmpi5; }
+@test "MPICH 4: attach started late, 4 ranks" { traffic late 4 mpich4; }
+@test "MPICH 5: attach started late, 4 ranks" { traffic late 4 mpich5; }
+@test "Intel MPI: attach started late, 4 ranks" { traffic late 4 intelmpi; }
+@test "standard ABI: attach started late, 4 ranks" { traffic late 4 abi; }
+
+@test "Open MPI 4: run, 4 ranks" { traffic run 4 openmpi4; }
+@test "Open MPI 4: attach started first, 4 ranks" { traffic first 4 openmpi4; }
+@test "Open MPI 4: attach started late, 2 ranks" { traffic late 2 openmpi4; }
+
+@test "Open MPI 4: 8 threads that share handles and requests" { threads openmpi4; }
+@test "Open MPI 5: 8 threads that share handles and requests" { threads openmpi5; }
+@test "MPICH 4: 8 threads that share handles and requests" { threads mpich4; }
+@test "MPICH 5: 8 threads that share handles and requests" { threads mpich5; }
+@test "Intel MPI: 8 threads that share handles and requests" { threads intelmpi; }
+@test "standard ABI: 8 threads that share handles and requests" { threads abi; }
+
+@test "Open MPI 4: a message over 2 GiB, a freed request, fork and system" { scenes openmpi4; }
+@test "Open MPI 5: a message over 2 GiB, a freed request, fork and system" { scenes openmpi5; }
+@test "MPICH 4: a message over 2 GiB, a freed request, fork and system" { scenes mpich4; }
+@test "MPICH 5: a message over 2 GiB, a freed request, fork and system" { scenes mpich5; }
+@test "Intel MPI: a message over 2 GiB, a freed request, fork and system" { scenes intelmpi; }
+@test "standard ABI: a message over 2 GiB, a freed request, fork and system" { scenes abi; }
+
+@test "Open MPI 5: a session without MPI_Init" { sessions_only openmpi5; }
+@test "MPICH 4: a session without MPI_Init" { sessions_only mpich4; }
+@test "MPICH 5: a session without MPI_Init" { sessions_only mpich5; }
+@test "Intel MPI: a session without MPI_Init" { sessions_only intelmpi; }
+@test "standard ABI: a session without MPI_Init" { sessions_only abi; }
+
+@test "ranks that meet through a port" {
+    prepare openmpi4 scenes 2
+    exact run 2 "$PROGRAM" ports
+}
+
+@test "over UCX and OFI an ignored status is right or unknown, never a guess" {
+    prepare openmpi5 traffic 2
+    OMPI_MCA_pml=ucx mpi_launcher openmpi5 2
+    OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any UCX_TLS=self,sm \
+        traced_by run 2 "$PROGRAM" ignored-statuses
+    check_rows "${CHECK[@]}" --lenient
+
+    prepare intelmpi traffic 2
+    FI_PROVIDER=tcp FI_TCP_IFACE=lo traced_by run 2 env I_MPI_FABRICS=ofi "$PROGRAM" ignored-statuses
+    check_rows "${CHECK[@]}" --lenient
+}
+
+@test "the checker notices a wrong value, a missing row, a changed layout and a wrong summary" {
+    prepare openmpi4 scenes 2
+    exact run 2 "$PROGRAM" ring
+    local change
+    for change in '4s/ 16 / 17 /' 5d '3s/ $//' '6s/ 0\.\([0-9]\{6\}\) / 9.\1 /'; do
+        rm -rf wrong && cp -r out wrong
+        sed -i "$change" wrong/mpi_trace_1.log
+        run -1 check_rows wrong 2
+    done
+    sed -i '2s/ 56\t/ 57\t/' out/mpi_trace_task_*.log
+    run -1 check_rows out 2
+    assert_match "$output" 'TotalBytes is 57, not 56'
+}
