@@ -1,0 +1,172 @@
+/* Walks user stacks that have no frame pointers, and sees through what uprobes do to them. */
+#pragma once
+
+#define MAX_RETURN_PROBES 64 /* the kernel's limit for one thread */
+#define RED_ZONE 128
+#define INT3 0xcc
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct return_instance {
+    unsigned long stack, orig_ret_vaddr;
+    struct return_instance *next;
+};
+
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr;
+    struct uprobe *active_uprobe;
+    struct return_instance *return_instances;
+};
+
+struct xol_area {
+    unsigned long vaddr;
+};
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+};
+
+struct mm_struct {
+    struct uprobes_state uprobes_state;
+};
+
+struct task_struct {
+    struct mm_struct *mm;
+    struct uprobe_task *utask;
+};
+#pragma clang attribute pop
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1 << 17);
+    __type(key, struct extras_rule_key);
+    __type(value, struct extras_rule);
+} rules SEC(".maps");
+
+static __always_inline struct task_struct *this_task(void)
+{
+    return (struct task_struct *)bpf_get_current_task();
+}
+
+/* The page where probed instructions are stepped. A return probe makes its function return to its start. */
+static __always_inline __u64 probe_page(void)
+{
+    struct task_struct *task = this_task();
+
+    return BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+}
+
+static __always_inline struct return_instance *newest_return_probe(void)
+{
+    struct task_struct *task = this_task();
+
+    return BPF_CORE_READ(task, utask, return_instances);
+}
+
+/* The return address at this place in the stack, or 0. Not static, so that it is verified only once. */
+__noinline __u64 return_address(__u64 slot, __u64 trampoline)
+{
+    __u64 address = 0;
+
+    bpf_probe_read_user(&address, sizeof address, (void *)slot);
+    if (address != trampoline)
+        return address;
+    struct return_instance *each = newest_return_probe();
+    for (int i = 0; each && i < MAX_RETURN_PROBES; i++, each = BPF_CORE_READ(each, next))
+        if (BPF_CORE_READ(each, stack) == slot)
+            return BPF_CORE_READ(each, orig_ret_vaddr);
+    return 0;
+}
+
+/* Goes on from stack->frames[0], stack->sp and stack->bp. */
+static __always_inline enum extras_walk walk(struct extras_stack *stack, __u64 space, __u64 trampoline)
+{
+    struct extras_rule_key key = {space, stack->frames[0]};
+
+    for (int i = 1; i < EXTRAS_MAX_FRAMES; i++) {
+        const struct extras_rule *rule = bpf_map_lookup_elem(&rules, &key);
+
+        stack->count = i;
+        if (!rule)
+            return EXTRAS_WALK_NO_RULE;
+        if (rule->base == EXTRAS_NO_CALLER)
+            return EXTRAS_WALK_ENDED;
+        __u64 frame = (rule->base == EXTRAS_FROM_RBP ? stack->bp : stack->sp) + rule->offset;
+        __u64 caller = return_address(frame - 8, trampoline);
+        if (!caller || frame <= stack->sp)
+            return EXTRAS_WALK_CUT;
+        if (rule->rbp_offset)
+            bpf_probe_read_user(&stack->bp, sizeof stack->bp, (void *)(frame + rule->rbp_offset));
+        stack->sp = frame;
+        stack->frames[i] = key.address = caller - 1;
+    }
+    stack->count = EXTRAS_MAX_FRAMES;
+    return EXTRAS_WALK_CUT;
+}
+
+/* Sends the record with a copy of the stack after it. pages must be a constant. */
+static __always_inline bool send_with_copy(const struct extras_stack *stack, __u64 trampoline, int pages)
+{
+    struct extras_stack *whole = bpf_ringbuf_reserve(&ring, sizeof *whole + pages * EXTRAS_PAGE, 0);
+    __u64 start = (stack->sp - RED_ZONE) & -(__u64)EXTRAS_PAGE;
+
+    if (!whole)
+        return false;
+    __u8 *copy = (__u8 *)(whole + 1);
+    bpf_probe_read_kernel(whole, sizeof *whole, stack);
+    whole->copy_start = start;
+    /* A page that is not there reads as zeroes, and large frames have such pages in their middle. */
+    for (int i = 0; i < pages; i++)
+        bpf_probe_read_user(copy + i * EXTRAS_PAGE, EXTRAS_PAGE, (void *)(start + i * EXTRAS_PAGE));
+    struct return_instance *each = newest_return_probe();
+    for (int i = 0; each && i < MAX_RETURN_PROBES; i++, each = BPF_CORE_READ(each, next)) {
+        __u64 original = BPF_CORE_READ(each, orig_ret_vaddr), at = BPF_CORE_READ(each, stack) - start;
+
+        if (at <= (__u64)pages * EXTRAS_PAGE - 8 && *(__u64 *)(copy + at) == trampoline)
+            *(__u64 *)(copy + at) = original;
+    }
+    bpf_ringbuf_submit(whole, BPF_RB_NO_WAKEUP);
+    return true;
+}
+
+/* Walks the stack and gives up the record, which was reserved in the ring. */
+static __always_inline void send_stack(struct extras_stack *stack, __u64 space, __u64 trampoline)
+{
+    bool copied = false;
+
+    stack->copy_start = 0;
+    stack->walk = walk(stack, space, trampoline);
+    if (stack->walk == EXTRAS_WALK_NO_RULE) {
+        __u64 used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+
+        if (used < EXTRAS_RING_BYTES / 8)
+            copied = send_with_copy(stack, trampoline, EXTRAS_COPY_PAGES);
+        else if (used < EXTRAS_RING_BYTES / 4 * 3)
+            copied = send_with_copy(stack, trampoline, EXTRAS_SHORT_COPY_PAGES);
+    }
+    if (copied)
+        bpf_ringbuf_discard(stack, BPF_RB_NO_WAKEUP);
+    else
+        bpf_ringbuf_submit(stack, BPF_RB_NO_WAKEUP);
+}
+
+/* A sample may find the thread in the middle of a probe. Gives the place in the program that it has reached.
+ */
+static __always_inline void leave_probe(struct registers *user, bool in_kernel, __u64 page)
+{
+    struct task_struct *task = this_task();
+    struct return_instance *newest = newest_return_probe();
+    __u8 previous = 0;
+
+    if (page && user->ip - page < EXTRAS_PAGE) {
+        if (BPF_CORE_READ(task, utask, active_uprobe)) {
+            user->ip += BPF_CORE_READ(task, utask, vaddr) - BPF_CORE_READ(task, utask, xol_vaddr);
+        } else if (newest) {
+            user->ip = BPF_CORE_READ(newest, orig_ret_vaddr);
+            user->sp = BPF_CORE_READ(newest, stack) + 8;
+        }
+    } else if (in_kernel && user->syscall == -1) {
+        bpf_probe_read_user(&previous, sizeof previous, (void *)(user->ip - 1));
+        /* A sample that was held up by the trap comes before the kernel has moved back to the probe. */
+        user->ip -= previous == INT3;
+    }
+}
