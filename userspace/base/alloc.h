@@ -26,3 +26,6 @@ ALLOCATES void *alloc_grow(void *items, size_t count, size_t *capacity, size_t s
     ((vec).at = alloc_grow((vec).at, (vec).count, &(vec).capacity, sizeof *(vec).at),                        \
      &(vec).at[(vec).count++])
 #define VEC_FREE(vec) (free((vec).at), (vec).at = NULL, (vec).count = (vec).capacity = 0)
+/* Visits each item through a pointer. The array must not grow meanwhile. */
+#define VEC_EACH(item, vec)                                                                                  \
+    for (__typeof__(*(vec).at) *(item) = (vec).at; (item) && (item) < (vec).at + (vec).count; (item)++)

@@ -8,7 +8,7 @@
 struct rank_log_options {
     bool absolute_time; /* TimeStamp is Unix time */
     bool delay;         /* write the last buffer_rows rows, at close only */
-    size_t buffer_rows; /* the most rows that a rank holds back */
+    size_t buffer_rows; /* the most rows that a rank holds back; 0 for 100000 */
     /* Gives the output for a rank's log, which the sink then owns, or NULL if there can be none. */
     struct output *(*open)(void *context, int32_t rank);
     void *context;

@@ -5,6 +5,8 @@
 #include "event/job.h"
 
 #define RECORDING_SUFFIX ".mpitrace"
+/* A recording whose tables need more memory is refused. Those of 4 million ranks fit. */
+#define READER_TABLE_BYTES ((size_t)2 << 30)
 
 struct reader;
 
@@ -14,13 +16,20 @@ bool reader_recognizes(const void *start, size_t bytes);
 /*
  * Checks every chunk and loads the tables, so that the job is whole before the first event. On failure
  * returns NULL and sets *error to a sentence, which the caller frees. A reader holds no descriptor between
- * calls, unless path is a pipe.
+ * calls. errno is ENODATA or EBADMSG after a recording that is empty, or damaged beyond use.
  */
 struct reader *reader_open(const char *path, char **error);
+/* The same, with another limit than READER_TABLE_BYTES. */
+struct reader *reader_open_within(const char *path, size_t table_bytes, char **error);
 void reader_close(struct reader *reader);
 
 /* Belongs to the reader. It has JOB_COMPLETE once the tracer has finished the file. */
 struct job *reader_job(const struct reader *reader);
+/*
+ * Frees the job, for a caller with many readers who has copied what it needs. reader_job is then NULL until
+ * reader_refresh finds something new.
+ */
+void reader_drop_job(struct reader *reader);
 /* A sentence on what was cut off or damaged, or NULL. It can change while events are read. */
 const char *reader_damage(const struct reader *reader);
 uint64_t reader_event_count(const struct reader *reader);

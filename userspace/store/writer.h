@@ -7,6 +7,9 @@
 
 /*
  * The sink owns output. It stores the job's changed entries ahead of the events that need them, and all
- * that it holds at each tick and at close. job must outlive it.
+ * that it holds at the first tick, then twice a second, and at close. job must outlive it. Events that output
+ * refuses become MPITRACE_GAP_LOST, once it takes something again.
  */
 struct sink *writer_open(const struct job *job, struct output *output);
+/* From now on, close included, adds to *rows those that do not reach the recording. */
+void writer_count_unrecorded(struct sink *writer, uint64_t *rows);

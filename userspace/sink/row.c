@@ -1,0 +1,173 @@
+/* printf would take most of the tracer's time, so the fields are written by hand. */
+#include "sink/row.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "mpi/functions.h"
+#include "sink/tally.h"
+
+#define NEVER_ENDED_NS (999 * NS_PER_S)
+#define NAME_WIDTH 25
+#define MAX_WIDTH 32
+
+size_t row_format_header(char *out, bool tabs)
+{
+    static const struct {
+        const char *name;
+        int width, tab_width;
+    } columns[] = {
+        {"ID", 9, 9},     {"MPI_TYPE", 25, 25}, {"TimeStamp", 11, 17}, {"Call", 9, 9},     {"Elapse", 10, 10},
+        {"Comm", 8, 10},  {"Tag", 7, 7},        {"SRC", 7, 7},         {"DST", 7, 7},      {"GSRC", 7, 7},
+        {"GDST", 7, 7},   {"SCount", 9, 9},     {"SBuf_B", 8, 8},      {"SLen_B", 8, 8},   {"SBW_Gbps", 7, 7},
+        {"RCount", 9, 9}, {"RBuf_B", 8, 8},     {"RLen_B", 8, 8},      {"RBW_Gbps", 7, 7},
+    };
+    size_t used = 0;
+
+    for (size_t i = 0; i < COUNT_OF(columns); i++)
+        used += (size_t)snprintf(out + used, ROW_MAX_BYTES - used, "%*s%c",
+                                 tabs ? columns[i].tab_width : columns[i].width, columns[i].name,
+                                 tabs ? '\t' : ' ');
+    out[used - 1] = '\n';
+    return used;
+}
+
+static inline size_t digit_count(uint64_t value)
+{
+    static const uint64_t powers[] = {0,    1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,
+                                      1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19};
+    /* 1233 / 4096 is log10(2). */
+    size_t guess = (size_t)(64 - __builtin_clzll(value | 1)) * 1233 >> 12;
+
+    return guess + (value >= powers[guess]);
+}
+
+/* Writes count digits that end before end, and returns their start. */
+static inline char *put_digits(char *end, uint64_t value, size_t count)
+{
+    static const char pairs[] =
+        "00010203040506070809101112131415161718192021222324252627282930313233343536373839"
+        "40414243444546474849505152535455565758596061626364656667686970717273747576777879"
+        "8081828384858687888990919293949596979899";
+
+    for (; count >= 2; count -= 2, value /= 100)
+        memcpy(end -= 2, pairs + 2 * (value % 100), 2);
+    if (count)
+        *--end = (char)('0' + value);
+    return end;
+}
+
+/* Blanks a field for length characters, and the space after it. Returns where those characters end. */
+static inline char *blank_field(char *out, size_t width, size_t length)
+{
+    memset(out, ' ', MAX_WIDTH);
+    out += length > width ? length : width;
+    *out = ' ';
+    return out;
+}
+
+static inline uint64_t magnitude(int64_t value)
+{
+    return value < 0 ? -(uint64_t)value : (uint64_t)value;
+}
+
+/* Each of these writes a right-aligned field and a space, and returns the place behind them. */
+static inline char *put_number(char *out, size_t width, bool negative, uint64_t whole, size_t decimals,
+                               uint64_t fraction)
+{
+    size_t digits = digit_count(whole);
+    char *end = blank_field(out, width, negative + digits + (decimals ? decimals + 1 : 0));
+    char *at = end;
+
+    if (decimals) {
+        at = put_digits(at, fraction, decimals);
+        *--at = '.';
+    }
+    at = put_digits(at, whole, digits);
+    if (negative)
+        at[-1] = '-';
+    return end + 1;
+}
+
+static inline char *put_integer(char *out, size_t width, int64_t value)
+{
+    return put_number(out, width, value < 0, magnitude(value), 0, 0);
+}
+
+static inline char *put_seconds(char *out, size_t width, int64_t ns)
+{
+    uint64_t us = (magnitude(ns) + 500) / 1000;
+
+    return put_number(out, width, ns < 0 && us, us / 1000000, 6, us % 1000000);
+}
+
+static inline char *put_text(char *out, size_t width, const char *text, size_t length)
+{
+    char *end = blank_field(out, width, length);
+
+    memcpy(end - length, text, length);
+    return end + 1;
+}
+
+static char *put_handle(char *out, uint64_t handle)
+{
+    if (!handle)
+        return put_text(out, 10, "(nil)", 5);
+    char *end = blank_field(out, 10, 2 + (size_t)(67 - __builtin_clzll(handle)) / 4);
+    char *at = end;
+
+    for (; handle; handle >>= 4)
+        *--at = "0123456789abcdef"[handle & 15];
+    at[-2] = '0';
+    at[-1] = 'x';
+    return end + 1;
+}
+
+static char *put_gbps(char *out, double gbps)
+{
+    double scaled = gbps * 1000 + 0.5;
+    uint64_t rounded = scaled < 1e9 ? (uint64_t)scaled : 0;
+    double rest = scaled - (double)rounded;
+
+    /* Near a tie, only the exact value tells which way it rounds. */
+    if (rest < 1e-6 || rest > 1 - 1e-6)
+        return out + snprintf(out, MAX_WIDTH, "%7.3f ", gbps);
+    return put_number(out, 7, false, rounded / 1000, 3, rounded % 1000);
+}
+
+static char *put_amount(char *out, const struct mpitrace_amount *amount, int64_t elapsed_ns)
+{
+    static const char nothing[] = "        0        0        0   0.000 ";
+
+    if (!(amount->count | amount->element_bytes | amount->bytes))
+        return mempcpy(out, nothing, sizeof nothing - 1);
+    out = put_integer(out, 9, amount->count);
+    out = put_integer(out, 8, amount->element_bytes);
+    out = put_integer(out, 8, amount->bytes);
+    return put_gbps(out, amount->bytes > 0 ? tally_gbps((uint64_t)amount->bytes, elapsed_ns) : 0);
+}
+
+size_t row_format(char *out, const struct mpitrace_event *event, int64_t zero_ns)
+{
+    const char *name = function_get(event->function)->name;
+    bool ended =
+        !(event->flags & (MPITRACE_PENDING | MPITRACE_UNSEEN | MPITRACE_IN_PROGRESS | MPITRACE_UNTIMED));
+    int64_t elapsed_ns =
+        ended ? (event->kind == MPITRACE_DONE ? event->done_ns : event->exit_ns) - event->enter_ns : 0;
+    char *at = put_number(out, 9, false, event->id, 0, 0);
+
+    at = put_text(at, NAME_WIDTH, name, strlen(name));
+    at = put_seconds(at, 17, (int64_t)((uint64_t)event->enter_ns - (uint64_t)zero_ns));
+    at = put_seconds(at, 9, event->exit_ns - event->enter_ns);
+    at = put_seconds(at, 10, ended ? elapsed_ns : NEVER_ENDED_NS);
+    at = put_handle(at, event->handle);
+    at = put_integer(at, 7, event->tag);
+    at = put_integer(at, 7, event->src);
+    at = put_integer(at, 7, event->dst);
+    at = put_integer(at, 7, event->gsrc);
+    at = put_integer(at, 7, event->gdst);
+    at = put_amount(at, &event->send, elapsed_ns);
+    at = put_amount(at, &event->recv, elapsed_ns);
+    *at++ = '\n';
+    return (size_t)(at - out);
+}
