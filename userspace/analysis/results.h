@@ -31,13 +31,15 @@ struct call_stats {
     uint64_t sizes[JOB_SIZE_BINS]; /* messages by job_size_bin */
 };
 
-/* total = mpi + app + unseen. Total runs from the end of MPI_Init to the start of MPI_Finalize. */
+/* total = mpi + other + app + unseen. Total runs from the end of MPI_Init to the start of MPI_Finalize. */
 struct rank_result {
     int32_t rank;
     int64_t begin_ns, end_ns;
     int64_t total_ns, mpi_ns, app_ns;
     int64_t unseen_ns; /* outside the calls that were seen, while polls were muted or calls were lost */
     int64_t poll_ns;   /* the part of mpi_ns that was in failed polls */
+    int64_t other_ns;  /* in MPI functions that the filter leaves out */
+    int64_t muted_ns, paused_ns;
     int64_t wait_ns, waits_ns[WAIT_KINDS];
     int64_t critical_ns; /* on the critical path */
     uint64_t calls;
@@ -98,8 +100,8 @@ struct cause_result {
 struct culprit_result {
     int32_t rank;
     int64_t caused_ns, passed_ns, held_ns;
-    size_t cause;    /* its largest, in causes */
-    uint32_t doing;  /* the site in which it was sampled most while others waited for it; 0 if unknown */
+    size_t cause;   /* its largest, in causes */
+    uint32_t doing; /* the site in which it was sampled most while others waited for it; 0 if unknown */
     double doing_share;
 };
 
@@ -133,6 +135,7 @@ struct match_counts {
     uint64_t unmatched; /* sends and receives without their other end */
     uint64_t collectives, unmatched_collective_calls;
     uint64_t partial_collectives; /* some members were not traced, so waits may be too short */
+    uint64_t abandoned;           /* calls whose other end came too much later to be waited for */
 };
 
 struct symbol_result {
@@ -151,6 +154,7 @@ struct sample_node {
 struct span_result {
     uint32_t key;
     uint64_t count;
+    uint64_t timed; /* of those, how many were seen to end */
     int64_t time_ns, min_ns;
     struct moment longest;
     uint64_t longest_index; /* frames: which of that rank's it was, from 0 */
