@@ -23,7 +23,7 @@ const struct kind_style kind_styles[KINDS] = {
     [KIND_MARK] = {"marks", 0xd81b60, true, false},
     [KIND_FRAME] = {"frames", 0xc5ced8, false, false},
     [KIND_ZONE] = {"zones", 0xb9d3ee, false, false},
-    [KIND_COUNTER] = {"counter", 0xc3d5e6, false, false},
+    [KIND_COUNTER] = {"counters", 0xc3d5e6, false, false},
 };
 
 const uint32_t palette_pastels[PASTELS] = {0xb9d3ee, 0xc4e3c0, 0xf3dfa2, 0xd9c7ea,

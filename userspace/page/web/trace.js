@@ -1,0 +1,264 @@
+// Reads the trace that page_meta.c and page_data.c put into the page. Times are ns since the job's origin.
+'use strict';
+
+/**
+ * @typedef {'frames'|'zones'|'calls'|'locks'|'samples'|'requests'|'counters'|'marks'|'messages'|'gaps'|'path'} TrackType
+ * @typedef {{type: TrackType, rank: number, thread: number, level: number, name: string, unit: string,
+ *            count: number, binned: boolean}} TrackHead
+ * @typedef {{metric: string, title: string, unit: string, by: string, rowTitle: string, columnTitle: string,
+ *            note: string, labels: string[], ranks: string[], cells: number[]}} Matrix
+ * @typedef {{text: string, rank?: number, begin?: number, end?: number}} Finding
+ * @typedef {{rank: number, host: string, begin: number, end: number}} Rank
+ * @typedef {object} Meta
+ * @property {string} title
+ * @property {string} facts
+ * @property {number} begin
+ * @property {number} end
+ * @property {number} calls
+ * @property {number} bins of each binned track; 0 when the page holds every call
+ * @property {string} stamp changes with the input, when the page is served live
+ * @property {{name: string, color: string, legend: boolean, hatched: boolean}[]} kinds waiting, then other calls
+ * @property {number} callKinds how many of the kinds are those of calls
+ * @property {string} background
+ * @property {string[]} ramp the heat map's colours
+ * @property {string[]} pastels
+ * @property {[number, string][]} flagNotes
+ * @property {Rank[]} ranks grouped by host
+ * @property {{tid: number, name: string}[]} threads
+ * @property {string[]} comms
+ * @property {string[]} texts
+ * @property {[string, string][]} sites symbol and place
+ * @property {number[]} stacks site and caller of each
+ * @property {number[]} samples rank, stack and count of each
+ * @property {number[]} strip for each of some equal periods, the share of each kind of call
+ * @property {number} shapes
+ * @property {TrackHead[]} tracks
+ * @property {Finding[]} findings
+ * @property {string[]} notes
+ * @property {Record<string, unknown>} report
+ * @property {Matrix[]} matrices
+ * @typedef {{meta: Meta, shapes: Shapes, tracks: Track[], byRank: Map<number, Track[]>}} Trace
+ */
+
+/** What spans have in common, in the order of struct shape. */
+const SHAPE_FIELDS = /** @type {const} */ (
+  ['kind', 'name', 'site', 'stack', 'comm', 'flags', 'to', 'toThread', 'from', 'tag', 'cause', 'why', 'sent', 'received']);
+
+/** Spans between two checkpoints of a track's running sums. */
+const STRIDE = 16;
+
+/** Reads variable-length integers, which may be as large as a double holds. */
+class Reader {
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+    this.at = 0;
+  }
+
+  /** @template {Float64Array | Uint32Array} T @param {T} out @returns {T} */
+  unsigned(out) {
+    const bytes = this.bytes;
+    let at = this.at;
+    for (let i = 0; i < out.length; i++) {
+      let byte = bytes[at++], value = byte & 127;
+      for (let scale = 128; byte > 127; scale *= 128) value += ((byte = bytes[at++]) & 127) * scale;
+      out[i] = value;
+    }
+    this.at = at;
+    if (at > bytes.length) throw new Error('its data is cut short');
+    return out;
+  }
+
+  /** @param {number} count */
+  signed(count) {
+    const out = this.unsigned(new Float64Array(count));
+    for (let i = 0; i < count; i++) out[i] = out[i] & 1 ? -(out[i] + 1) / 2 : out[i] / 2;
+    return out;
+  }
+
+  /** @param {number} count */
+  raw(count) {
+    return this.bytes.slice(this.at, this.at += count);
+  }
+}
+
+/** @typedef {Record<typeof SHAPE_FIELDS[number], number>} Shape */
+
+class Shapes {
+  /** @param {Reader} reader @param {number} count */
+  constructor(reader, count) {
+    this.columns = /** @type {Record<keyof Shape, Float64Array>} */ (
+      Object.fromEntries(SHAPE_FIELDS.map(field => [field, reader.signed(count)])));
+    this.kind = Uint8Array.from(this.columns.kind);
+  }
+
+  /** @param {number} index */
+  get(index) {
+    return /** @type {Shape} */ (Object.fromEntries(SHAPE_FIELDS.map(field => [field, this.columns[field][index]])));
+  }
+}
+
+/** The first position in a sorted array whose value is above limit. @param {Float64Array} sorted @param {number} limit */
+function firstAbove(sorted, limit, low = 0, high = sorted.length) {
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (sorted[middle] > limit) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+/** A row of spans, sorted by their beginning. value is a call's waiting time, a counter's value or a number. */
+class Track {
+  /** @param {TrackHead} head @param {Reader} reader @param {Meta} meta @param {Shapes} shapes */
+  constructor(head, reader, meta, shapes) {
+    this.head = head;
+    this.meta = meta;
+    this.kinds = shapes.kind;
+    this.layers = head.type === 'calls' ? meta.callKinds : 1;
+    this.bins = head.binned ? reader.raw(meta.bins * this.layers) : null;
+    this.begin = reader.signed(head.count);
+    this.end = reader.unsigned(new Float64Array(head.count));
+    this.shape = reader.unsigned(new Uint32Array(head.count));
+    this.value = reader.signed(head.count);
+    /** The latest end so far, which can be searched even where spans overlap. */
+    this.reach = this.undoDifferences();
+    this.sums = head.type === 'messages' || head.type === 'counters' ? new Float64Array(0) : this.makeSums();
+  }
+
+  undoDifferences() {
+    const {begin, end} = this;
+    let last = 0, overlap = false;
+    for (let i = 0; i < begin.length; i++) {
+      if (i && begin[i] < 0) overlap = true;
+      last = end[i] += begin[i] += last;
+    }
+    if (!overlap) return end;
+    const reach = end.slice();
+    for (let i = 1; i < reach.length; i++) reach[i] = Math.max(reach[i], reach[i - 1]);
+    return reach;
+  }
+
+  makeSums() {
+    const {layers} = this, blocks = Math.floor(this.begin.length / STRIDE);
+    const sums = new Float64Array((blocks + 1) * layers);
+    for (let block = 0; block < blocks; block++) {
+      const at = (block + 1) * layers;
+      for (let k = 0; k < layers; k++) sums[at + k] = sums[at - layers + k];
+      this.addWhole(block * STRIDE, (block + 1) * STRIDE, sums, at);
+    }
+    return sums;
+  }
+
+  /**
+   * Adds the time of spans first to last - 1 by kind. Time that an earlier span covers counts once.
+   * @param {number} first @param {number} last @param {Float64Array} out @param {number} at
+   */
+  addWhole(first, last, out, at) {
+    const {begin, reach, value, shape, kinds} = this;
+    let before = first ? reach[first - 1] : -Infinity;
+    for (let i = first; i < last; i++) {
+      const length = reach[i] - (begin[i] > before ? begin[i] : before);
+      const waited = this.layers === 1 || value[i] > length ? length : value[i];
+      before = reach[i];
+      out[at] += waited;
+      if (waited < length) out[at + kinds[shape[i]]] += length - waited;
+    }
+  }
+
+  /** Adds what span i holds of the period. @param {number} i @param {number} t0 @param {number} t1 @param {Float64Array} out @param {number} at */
+  addPart(i, t0, t1, out, at) {
+    const from = Math.max(t0, this.begin[i], i ? this.reach[i - 1] : t0), to = Math.min(t1, this.reach[i]);
+    if (to <= from) return;
+    const waited = this.layers === 1 ? to - from : Math.max(0, Math.min(to, this.begin[i] + this.value[i]) - from);
+    out[at] += waited;
+    if (waited < to - from) out[at + this.kinds[this.shape[i]]] += to - from - waited;
+  }
+
+  /** As addWhole, at a cost that does not grow with the count. @param {number} first @param {number} last @param {Float64Array} out @param {number} at */
+  addMany(first, last, out, at) {
+    const low = Math.ceil(first / STRIDE), high = Math.floor(last / STRIDE), {layers, sums} = this;
+    if (high <= low) return this.addWhole(first, last, out, at);
+    this.addWhole(first, low * STRIDE, out, at);
+    for (let k = 0; k < layers; k++) out[at + k] += sums[high * layers + k] - sums[low * layers + k];
+    this.addWhole(high * STRIDE, last, out, at);
+  }
+
+  /**
+   * The time of each kind in each of some periods of length step: layers numbers for each.
+   * @param {number} start @param {number} step @param {number} columns @param {Float64Array} out
+   */
+  times(start, step, columns, out) {
+    const {reach, layers} = this, count = reach.length;
+    out.fill(0, 0, columns * layers);
+    if (this.bins) return this.binTimes(this.bins, start, step, columns, out);
+    let i = firstAbove(reach, start);
+    for (let column = 0; column < columns && i < count; column++) {
+      const t0 = start + column * step, t1 = t0 + step, at = column * layers;
+      this.addPart(i, t0, t1, out, at);
+      if (reach[i] > t1) continue;
+      let ahead = 4;
+      while (i + ahead < count && reach[i + ahead] <= t1) ahead *= 4;
+      const next = firstAbove(reach, t1, i + 1, Math.min(count, i + ahead));
+      this.addMany(i + 1, next, out, at);
+      i = next;
+      if (i < count) this.addPart(i, t0, t1, out, at);
+    }
+  }
+
+  /** @param {Uint8Array} bins @param {number} start @param {number} step @param {number} columns @param {Float64Array} out */
+  binTimes(bins, start, step, columns, out) {
+    const {layers, meta} = this, width = (meta.end - meta.begin) / meta.bins;
+    for (let column = 0; column < columns; column++) {
+      const from = (start + column * step - meta.begin) / width, to = Math.min(meta.bins, from + step / width);
+      for (let bin = Math.max(0, Math.floor(from)); bin < to; bin++) {
+        const weight = (Math.min(to, bin + 1) - Math.max(from, bin)) * width / 255;
+        for (let k = 0; k < layers; k++) out[column * layers + k] += bins[bin * layers + k] * weight;
+      }
+    }
+  }
+
+  /** The positions from first to last - 1 hold every span that touches the period. @param {number} t0 @param {number} t1 */
+  range(t0, t1) {
+    const first = firstAbove(this.reach, t0 - 0.5);
+    return {first, last: Math.max(first, firstAbove(this.begin, t1))};
+  }
+
+  /** The span nearest to time, if it is within slack, or else -1. @param {number} time @param {number} slack */
+  nearest(time, slack) {
+    const next = firstAbove(this.reach, time);
+    const after = next < this.begin.length ? this.begin[next] - time : Infinity;
+    const before = next > 0 ? time - this.end[next - 1] : Infinity;
+    return Math.min(after, before) > slack ? -1 : after <= before ? next : next - 1;
+  }
+}
+
+/** @param {string} text */
+function fromBase64(text) {
+  const native = /** @type {{fromBase64?: (text: string) => Uint8Array<ArrayBuffer>}} */ (Uint8Array).fromBase64;
+  if (native) return native(text);
+  const letters = atob(text), bytes = new Uint8Array(letters.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
+  return bytes;
+}
+
+/** @param {Element} script */
+async function inflate(script) {
+  const packed = new Blob([fromBase64(script.textContent ?? '')]);
+  script.remove();
+  return new Uint8Array(await new Response(packed.stream().pipeThrough(new DecompressionStream('deflate'))).arrayBuffer());
+}
+
+/** @param {Document} source @returns {Promise<Trace>} */
+async function readTrace(source) {
+  const [head, data] = ['meta', 'data'].map(id => source.getElementById(id));
+  if (!head || !data) throw new Error('the file is cut short');
+  /** @type {Meta} */
+  const meta = JSON.parse(head.textContent ?? '');
+  const reader = new Reader(await inflate(data));
+  const shapes = new Shapes(reader, meta.shapes);
+  const tracks = meta.tracks.map(track => new Track(track, reader, meta, shapes));
+  const byRank = new Map(meta.ranks.map(({rank}) => [rank, /** @type {Track[]} */ ([])]));
+  for (const track of tracks) byRank.get(track.head.rank)?.push(track);
+  return {meta, shapes, tracks, byRank};
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include <stdio.h>
+
+/* A stream that writes what it is given to out as base64. Closing it pads the end, and leaves out open. */
+FILE *base64_open(FILE *out);
