@@ -20,6 +20,7 @@ struct message {
     int32_t tag;
     uint32_t comm;
     bool by_time; /* see struct match_counts */
+    bool unseen;  /* the receive was not seen to end: done_ns is when the tracer gave up */
 };
 
 /* The part of a call, from its entry, in which it waited for peer. */

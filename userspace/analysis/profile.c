@@ -65,14 +65,14 @@ static void note_in_progress(struct results *results, const struct mpitrace_even
     }
 }
 
-void profile_event(struct profile *profile, const struct mpitrace_event *event, uint32_t site)
+void profile_event(struct profile *profile, const struct mpitrace_event *event, uint32_t site, uint32_t comm)
 {
     enum function_class class = function_table[event->function].class;
 
     if (class == CLASS_INIT || class == CLASS_FINALIZE)
         return;
     struct call_stats *by_site = &site_of(profile, site, event->function)->stats;
-    struct call_stats *by_comm = TABLE_AT(profile->comms, event->comm);
+    struct call_stats *by_comm = TABLE_AT(profile->comms, comm);
     if (event->kind == MPITRACE_CALL && !event->part) {
         int64_t ns = filter_clip(profile->results->filter, event->enter_ns, event->exit_ns);
         add_time(by_site, ns);

@@ -70,6 +70,8 @@ struct link_result {
     unsigned bin; /* job_size_bin */
     uint64_t count, bytes;
     int64_t time_ns, best_ns;
+    uint64_t best_bytes;
+    int64_t error_ns; /* how far the two clocks may disagree */
     int64_t usual_ns; /* the median best_ns of like pairs; 0 if there are too few */
     bool slow;
 };

@@ -1,6 +1,7 @@
 /* Small tools for the tables that the analyses fill. */
 #pragma once
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "analysis/results.h"
