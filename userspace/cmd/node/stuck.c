@@ -1,0 +1,152 @@
+/* mpitrace-bpf stuck: where each rank is blocked, and on whom. */
+#include <argp.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cmd/commands.h"
+#include "stuck/print.h"
+#include "stuck/survey.h"
+
+enum {
+    OPTION_JSON = 256,
+    OPTION_SNAPSHOT,
+    OPTION_FROM,
+    OPTION_WINDOW,
+    OPTION_ENV
+};
+
+struct options {
+    struct settings settings;
+    VEC(const char *) files;
+    int64_t window_ns;
+    bool json, snapshot;
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct options *options = state->input;
+    int64_t pid;
+
+    switch (key) {
+    case 'p':
+        for (const char *item; (item = strsep(&text, ","));) {
+            if (!units_parse_integer(item, 1, INT32_MAX, &pid))
+                argp_error(state, "--pid takes process ids, such as 4711,4712");
+            *VEC_PUSH(options->settings.pids) = (pid_t)pid;
+        }
+        break;
+    case OPTION_WINDOW:
+        if (!units_parse_duration(text, &options->window_ns) || options->window_ns < 100 * NS_PER_MS)
+            argp_error(state, "--window takes a time of 0.1 s or more, such as 5 or 500ms");
+        break;
+    case OPTION_ENV:
+        if (!strchr(text, '='))
+            argp_error(state, "--env takes NAME=VALUE");
+        options->settings.environment = text;
+        break;
+    case OPTION_JSON: options->json = true; break;
+    case OPTION_SNAPSHOT: options->snapshot = true; break;
+    case OPTION_FROM: *VEC_PUSH(options->files) = text; break;
+    case 'v': log_set_verbose(true); break;
+    case ARGP_KEY_ARG:
+        if (options->settings.name)
+            argp_error(state, "give one NAME only");
+        options->settings.name = text;
+        break;
+    case ARGP_KEY_END:
+        if ((options->settings.name || options->settings.pids.count || options->settings.environment) ==
+            (options->files.count > 0))
+            argp_error(state, "name a job with NAME, --pid or --env, or else give --from");
+        break;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static bool read_snapshots(struct snapshots *snapshots, const char *path)
+{
+    FILE *in = strcmp(path, "-") != 0 ? fopen(path, "re") : stdin;
+
+    if (!in) {
+        log_error("cannot open %s: %s", path, strerror(errno));
+        return false;
+    }
+    bool valid = snapshots_read(snapshots, in);
+    if (!valid)
+        log_error("%s is not what 'mpitrace-bpf stuck --snapshot' prints", path);
+    if (in != stdin)
+        fclose(in);
+    return valid;
+}
+
+static bool look_at_jobs(struct snapshots *snapshots, const struct options *options)
+{
+    struct found_jobs jobs;
+    struct rlimit files;
+
+    if (geteuid()) {
+        log_error("looking into a job needs root; run this with sudo");
+        return false;
+    }
+    /* Each thread takes up to two descriptors. */
+    if (!getrlimit(RLIMIT_NOFILE, &files))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    find_jobs(&jobs, &options->settings);
+    if (jobs.list.count)
+        survey(snapshots, &jobs, options->window_ns);
+    else if (jobs.without_mpi)
+        log_error("no such process has loaded an MPI library; name the ranks' program, not their launcher");
+    else if (options->settings.name)
+        log_error("no process is called '%s' on this host", options->settings.name);
+    else
+        log_error("there is no such process on this host");
+    found_jobs_free(&jobs);
+    return snapshots->jobs.count;
+}
+
+int cmd_stuck(int argc, char **argv)
+{
+    static const struct argp_option flags[] = {
+        {"pid", 'p', "P[,P...]", 0, "the jobs that these processes belong to", 0},
+        {"env", OPTION_ENV, "NAME=VALUE", 0, "only jobs whose processes have this variable", 0},
+        {"json", OPTION_JSON, NULL, 0, "print one line of JSON for each job", 0},
+        {"window", OPTION_WINDOW, "S", 0, "how long a call must last to count as blocked (0.7)", 0},
+        {"snapshot", OPTION_SNAPSHOT, NULL, 0, "print what this host sees, for --from", 0},
+        {"from", OPTION_FROM, "FILE", 0, "join and judge snapshots; repeat it for each host", 0},
+        {"verbose", 'v', NULL, 0, "also show the threads' stacks", 0},
+        {0}};
+    static const struct argp parser = {
+        .options = flags,
+        .parser = parse_option,
+        .args_doc = "NAME",
+        .doc = "Tell where each rank of a hung job is blocked, and on whom. The job is neither stopped nor changed."
+               "\vExamples:\n"
+               "  sudo mpitrace-bpf stuck lmp\n"
+               "  sudo mpitrace-bpf stuck --json --pid 4711"};
+    struct options options = {.window_ns = SURVEY_WINDOW_NS};
+    struct snapshots snapshots = {0};
+
+    argp_parse(&parser, argc, argv, 0, NULL, &options);
+    bool seen = options.files.count || look_at_jobs(&snapshots, &options);
+    for (size_t i = 0; seen && i < options.files.count; i++)
+        seen = read_snapshots(&snapshots, options.files.at[i]);
+    for (size_t i = 0; seen && i < snapshots.jobs.count; i++) {
+        if (options.snapshot) {
+            snapshot_write(&snapshots.jobs.at[i], stdout);
+        } else if (options.json) {
+            stuck_print_json(stdout, &snapshots.jobs.at[i]);
+        } else {
+            fputs(i ? "\n" : "", stdout);
+            stuck_print(stdout, &snapshots.jobs.at[i]);
+        }
+    }
+    snapshots_free(&snapshots);
+    VEC_FREE(options.files);
+    VEC_FREE(options.settings.pids);
+    return seen ? 0 : 1;
+}
