@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "analysis/names.h"
 #include "base/escape.h"
 #include "export/otf2_archive.h"

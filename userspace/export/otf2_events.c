@@ -2,7 +2,7 @@
 
 /* Calls that overlap on one thread, as in the logs of a threaded rank, go to further locations. */
 struct thread {
-    struct lanes lanes;
+    struct packing packing;
     VEC(size_t) locations;
 };
 
@@ -29,7 +29,7 @@ static OTF2_EvtWriter *writer_for(struct events *self, const struct mpitrace_eve
 
     if (!thread)
         map_put_pointer(&self->threads, key, thread = alloc_zeroed(1, sizeof *thread));
-    size_t lane = lanes_take(&thread->lanes, call->enter_ns, exit_ns);
+    size_t lane = packing_take(&thread->packing, call->enter_ns, exit_ns);
 
     if (lane == thread->locations.count) {
         size_t number =
@@ -243,7 +243,7 @@ void archive_write_events(struct archive *archive, struct input *input)
     whole_calls_finish(self.calls);
     MAP_EACH (slot, &self.threads) {
         struct thread *thread = map_get_pointer(&self.threads, slot->key);
-        free(thread->lanes.ends.at);
+        free(thread->packing.ends.at);
         free(thread->locations.at);
         free(thread);
     }

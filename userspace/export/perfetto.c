@@ -3,8 +3,8 @@
 #include "analysis/counters.h"
 #include "analysis/names.h"
 #include "event/flag_notes.h"
-#include "export/links.h"
 #include "export/packets.h"
+#include "export/relations.h"
 #include "export/whole_calls.h"
 
 /* In their order below a rank. Each is the category of its slices, too. */
@@ -26,7 +26,7 @@ static const char *const categories[] = {"frame", "zone", "mpi", "lock", "sample
 
 /* The tracks of one name. Perfetto's viewer draws them as one. */
 struct family {
-    struct lanes lanes;
+    struct packing packing;
     VEC(uint64_t) tracks;
     int64_t frame_begin_ns, frames;
 };
@@ -35,7 +35,7 @@ struct exporter {
     const struct job *job;
     const struct filter *filter;
     struct packets packets;
-    struct links links;
+    struct relations relations;
     struct map families;
     struct name_text *lines, *symbols; /* by site, when first needed */
 };
@@ -104,7 +104,7 @@ static uint64_t track_of(struct exporter *self, enum row row, int32_t rank, uint
 /* Perfetto drops times below 0. */
 static void put(struct exporter *self, enum packet_type type, uint64_t track, int64_t time_ns)
 {
-    int64_t base = self->links.earliest_ns;
+    int64_t base = self->relations.earliest_ns;
 
     packets_event(&self->packets, type, track, time_ns > base ? (uint64_t)time_ns - (uint64_t)base : 0);
 }
@@ -118,7 +118,7 @@ static uint64_t free_track(struct exporter *self, enum row row, int32_t rank, ui
                            int64_t begin_ns, int64_t end_ns)
 {
     return track_of(self, row, rank, which,
-                    lanes_take(&family_of(self, row, (uint32_t)rank, which)->lanes, begin_ns, end_ns));
+                    packing_take(&family_of(self, row, (uint32_t)rank, which)->packing, begin_ns, end_ns));
 }
 
 static void put_slice(struct exporter *self, enum row row, const struct mpitrace_event *event, uint32_t which,
@@ -212,17 +212,18 @@ static void put_call(void *context, const struct whole_call *call)
     int64_t exit_ns = later(first->enter_ns, first->exit_ns);
     uint64_t track = free_track(self, ROW_CALLS, first->rank, first->thread, first->enter_ns, exit_ns);
     size_t count;
-    const struct link *links = links_of(&self->links, first->rank, first->id, &count), *wait = NULL;
+    const struct relation *relations = relations_of(&self->relations, first->rank, first->id, &count),
+                          *wait = NULL;
 
     packets_name(&self->packets, categories[ROW_CALLS], function_get(first->function)->name);
     add_call(self, first);
     for (size_t part = 1; part < call->parts.count; part++)
         add_message(self, &call->parts.at[part], part);
     for (size_t i = 0; i < count; i++) {
-        if (links[i].type == LINK_SENDS)
-            packets_flow(&self->packets, links[i].value, false);
-        else if (links[i].type == LINK_WAITS && (!wait || links[i].value > wait->value))
-            wait = &links[i];
+        if (relations[i].type == RELATION_SENDS)
+            packets_flow(&self->packets, relations[i].value, false);
+        else if (relations[i].type == RELATION_WAITS && (!wait || relations[i].value > wait->value))
+            wait = &relations[i];
     }
     if (wait) {
         packets_number(&self->packets, "wait_ns", (int64_t)wait->value);
@@ -232,8 +233,8 @@ static void put_call(void *context, const struct whole_call *call)
     put(self, PACKET_BEGIN, track, first->enter_ns);
     /* A flow runs forward in time, and a receive may begin before its send. It ends after it. */
     for (size_t i = 0; i < count; i++)
-        if (links[i].type == LINK_RECEIVES || links[i].type == LINK_RECEIVES_EARLY)
-            packets_flow(&self->packets, links[i].value, links[i].type == LINK_RECEIVES);
+        if (relations[i].type == RELATION_RECEIVES || relations[i].type == RELATION_RECEIVES_EARLY)
+            packets_flow(&self->packets, relations[i].value, relations[i].type == RELATION_RECEIVES);
     put(self, PACKET_END, track, exit_ns);
     if (first->function == FN_Pcontrol) {
         char name[40];
@@ -317,7 +318,7 @@ void export_perfetto(struct input *input, FILE *out)
     struct whole_calls *calls = whole_calls_new(job, put_call, &self);
     struct counters *counters = counters_new(job, self.filter, put_counter, &self);
 
-    links_find(&self.links, input);
+    relations_find(&self.relations, input);
     input_rewind(input);
     for (const struct mpitrace_event *event; !ferror_unlocked(out) && (event = input_next(input));) {
         counters_event(counters, event);
@@ -332,12 +333,12 @@ void export_perfetto(struct input *input, FILE *out)
     counters_finish(counters);
     MAP_EACH (slot, &self.families) {
         struct family *family = map_get_pointer(&self.families, slot->key);
-        free(family->lanes.ends.at);
+        free(family->packing.ends.at);
         free(family->tracks.at);
         free(family);
     }
     map_free(&self.families);
-    links_free(&self.links);
+    relations_free(&self.relations);
     packets_free(&self.packets);
     free(self.lines);
     free(self.symbols);

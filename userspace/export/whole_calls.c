@@ -62,17 +62,17 @@ void whole_calls_finish(struct whole_calls *self)
     free(self);
 }
 
-size_t lanes_take(struct lanes *lanes, int64_t begin, int64_t end)
+size_t packing_take(struct packing *packing, int64_t begin, int64_t end)
 {
-    size_t count = lanes->ends.count;
+    size_t count = packing->ends.count;
 
     for (size_t tries = 0; tries < count && tries < FIRST_LANES + MORE_LANES; tries++) {
-        size_t lane = tries < FIRST_LANES ? tries : FIRST_LANES + lanes->cursor++ % (count - FIRST_LANES);
-        if (lanes->ends.at[lane] <= begin) {
-            lanes->ends.at[lane] = end;
+        size_t lane = tries < FIRST_LANES ? tries : FIRST_LANES + packing->cursor++ % (count - FIRST_LANES);
+        if (packing->ends.at[lane] <= begin) {
+            packing->ends.at[lane] = end;
             return lane;
         }
     }
-    *VEC_PUSH(lanes->ends) = end;
+    *VEC_PUSH(packing->ends) = end;
     return count;
 }

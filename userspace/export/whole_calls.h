@@ -20,10 +20,10 @@ void whole_calls_event(struct whole_calls *calls, const struct mpitrace_event *e
 void whole_calls_finish(struct whole_calls *calls);
 
 /* Rows for periods that may overlap, as neither format lets them share one. All zeroes has none. */
-struct lanes {
+struct packing {
     VEC(int64_t) ends;
     size_t cursor;
 };
 
 /* A row that is free from begin, and is now taken until end. */
-size_t lanes_take(struct lanes *lanes, int64_t begin, int64_t end);
+size_t packing_take(struct packing *packing, int64_t begin, int64_t end);

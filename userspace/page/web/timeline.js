@@ -44,7 +44,7 @@ class Timeline {
   setTrace(trace) {
     const {meta, shapes, tracks} = this.view.trace = trace, types = new Set(tracks.map(track => track.head.type));
     const used = new Set(shapes.kind), note = byId('overview-note', HTMLElement);
-    /** @param {string} name @param {string} background @returns {HTMLElement} */
+    /** @param {string} name @param {string} background */
     const key = (name, background, height = '') => {
       const swatch = element('i');
       Object.assign(swatch.style, {background, height});

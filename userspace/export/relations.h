@@ -4,29 +4,29 @@
 #include "analysis/results.h"
 #include "input/input.h"
 
-enum link_type {
-    LINK_SENDS,
-    LINK_RECEIVES,
-    LINK_RECEIVES_EARLY, /* by the clocks, no later than it was sent */
-    LINK_WAITS,
+enum relation_type {
+    RELATION_SENDS,
+    RELATION_RECEIVES,
+    RELATION_RECEIVES_EARLY, /* by the clocks, no later than it was sent */
+    RELATION_WAITS,
 };
 
-struct link {
+struct relation {
     uint64_t id;    /* of the call */
     uint64_t value; /* a message's number, from 1; or the time waited */
     int32_t peer;   /* that was waited for */
     uint8_t type, wait_kind;
 };
 
-struct links {
+struct relations {
     const struct filter *filter;
-    VEC(struct link) * ranks; /* by id */
+    VEC(struct relation) * ranks; /* by id */
     size_t rank_count;
     uint64_t messages;
     int64_t earliest_ns; /* of any event, or TimeStamp 0 */
 };
 
-void links_find(struct links *links, struct input *input);
-void links_free(struct links *links);
+void relations_find(struct relations *relations, struct input *input);
+void relations_free(struct relations *relations);
 /* Returns the first of *count. */
-const struct link *links_of(const struct links *links, int32_t rank, uint64_t id, size_t *count);
+const struct relation *relations_of(const struct relations *relations, int32_t rank, uint64_t id, size_t *count);
