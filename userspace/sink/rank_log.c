@@ -5,6 +5,7 @@
 #include "sink/rank_log.h"
 
 #include "base/clock.h"
+#include "event/request_key.h"
 #include "sink/row.h"
 
 #define HOLD_NS (700 * NS_PER_MS)
@@ -102,11 +103,6 @@ static struct rank_file *file_of(struct rank_log *log, int32_t rank)
     return log->files.at[rank];
 }
 
-static uint64_t request_key(const struct mpitrace_event *event)
-{
-    return map_mix(event->id, (uint64_t)event->rank << 32 | event->part);
-}
-
 static void recycle(struct rank_log *log, struct held_row *row)
 {
     row->next = log->spare;
@@ -164,9 +160,9 @@ static void hold(struct rank_log *log, struct rank_file *file, const struct mpit
     log->spare = row->next;
     *row = (struct held_row){.event = *event};
     if (event->kind == MPITRACE_CALL && event->flags & MPITRACE_PENDING &&
-        !map_get(&log->requests, request_key(event))) {
+        !map_get(&log->requests, event_request_key(event))) {
         row->awaited = true;
-        map_put_pointer(&log->requests, request_key(event), row);
+        map_put_pointer(&log->requests, event_request_key(event), row);
     }
     *(file->first ? &file->last->next : &file->first) = row;
     file->last = row;
@@ -178,11 +174,11 @@ static void hold(struct rank_log *log, struct rank_file *file, const struct mpit
 /* True if that is all there is to do with the DONE. */
 static bool complete(struct rank_log *log, const struct mpitrace_event *done)
 {
-    struct held_row *row = map_get_pointer(&log->requests, request_key(done));
+    struct held_row *row = map_get_pointer(&log->requests, event_request_key(done));
 
     if (!row)
         return false;
-    map_remove(&log->requests, request_key(done));
+    map_remove(&log->requests, event_request_key(done));
     if (row->overdue) {
         recycle(log, row);
         return log->options.delay;

@@ -1,5 +1,7 @@
 #include "store/event_codec.h"
 
+#include "event/request_key.h"
+
 #define MAX_SLOTS 4096
 #define PENDING_RING 1024
 #define MAX_EVENTS 32768
@@ -120,15 +122,10 @@ static uint64_t take_id(struct cursor *in, const struct event_lane *lane)
     return code ? lane->id + code - ((int64_t)code > 0) : MPITRACE_NO_ID;
 }
 
-static uint64_t request_key(const struct mpitrace_event *event)
-{
-    return map_mix(event->id, (uint64_t)(uint32_t)event->rank << 32 | event->part);
-}
-
 /* The base for a DONE whose call is still in the ring, or 0. */
 static uint64_t find_call(const struct event_encoder *encoder, const struct mpitrace_event *done)
 {
-    uint64_t serial = map_get(&encoder->pending_index, request_key(done));
+    uint64_t serial = map_get(&encoder->pending_index, event_request_key(done));
     uint64_t age = encoder->history.pending_count - serial;
 
     if (!serial || age >= PENDING_RING)
@@ -211,7 +208,7 @@ bool event_encoder_add(struct event_encoder *encoder, const struct mpitrace_even
     }
     remember(history, lane, base, event);
     if (is_pending(event))
-        map_put(&encoder->pending_index, request_key(event), history->pending_count);
+        map_put(&encoder->pending_index, event_request_key(event), history->pending_count);
     if ((uint32_t)event->rank >= encoder->rank_limit)
         encoder->rank_limit = (uint32_t)event->rank + 1;
 
@@ -226,6 +223,19 @@ void event_encoder_finish(struct event_encoder *encoder)
     encoder->parts[0].count = 0;
     for (int i = 0; i < STREAM_COUNT; i++)
         bytes_put_unsigned(&encoder->parts[0], encoder->parts[1 + i].count);
+}
+
+void event_encoder_take_body(struct event_encoder *encoder, struct bytes *out)
+{
+    size_t bytes = 0;
+
+    event_encoder_finish(encoder);
+    for (size_t i = 0; i < COUNT_OF(encoder->parts); i++)
+        bytes += encoder->parts[i].count;
+    out->count = 0;
+    bytes_reserve(out, bytes);
+    for (size_t i = 0; i < COUNT_OF(encoder->parts); i++)
+        bytes_put(out, encoder->parts[i].at, encoder->parts[i].count);
 }
 
 void event_encoder_reset(struct event_encoder *encoder)

@@ -49,6 +49,8 @@ struct event_decoder {
 bool event_encoder_add(struct event_encoder *encoder, const struct mpitrace_event *event);
 /* After this, parts are the chunk's body. */
 void event_encoder_finish(struct event_encoder *encoder);
+/* Finishes, and puts the body in one piece in place of out's contents. */
+void event_encoder_take_body(struct event_encoder *encoder, struct bytes *out);
 void event_encoder_reset(struct event_encoder *encoder);
 void event_encoder_free(struct event_encoder *encoder);
 

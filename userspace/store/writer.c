@@ -80,9 +80,7 @@ static void count_refused(struct writer *writer)
     struct event_decoder decoder = {0};
     struct mpitrace_event event;
 
-    writer->chunk.count = 0;
-    for (size_t i = 0; i < COUNT_OF(writer->encoder.parts); i++)
-        bytes_put(&writer->chunk, writer->encoder.parts[i].at, writer->encoder.parts[i].count);
+    event_encoder_take_body(&writer->encoder, &writer->chunk);
     event_decoder_start(&decoder, &writer->chunk);
     while (event_decoder_next(&decoder, &event)) {
         bool row = event.kind == MPITRACE_CALL && event.id != MPITRACE_NO_ID;
