@@ -58,14 +58,17 @@ static void write_window(struct recorder *recorder)
     int64_t kept_ns = recorder->reason_ns - window_overflow_ns(recorder->window, since_ns);
 
     if (++recorder->writes <= MAX_MESSAGES) {
-        char *note = alloc_printf("the flight recorder wrote %s rows around %.3f s: %s", units_count(rows).text,
-                                  (double)(recorder->reason_ns - recorder->job->origin_ns) / NS_PER_S, recorder->reason);
-        log_info("%s%s", note, recorder->writes == MAX_MESSAGES ? " (it writes on, without more messages)" : "");
+        char *note = alloc_printf(
+            "the flight recorder wrote %s rows around %.3f s: %s", units_count(rows).text,
+            (double)(recorder->reason_ns - recorder->job->origin_ns) / NS_PER_S, recorder->reason);
+        log_info("%s%s", note,
+                 recorder->writes == MAX_MESSAGES ? " (it writes on, without more messages)" : "");
         job_add_note(recorder->job, note);
         free(note);
         if (kept_ns < flight.last_ns)
             log_warn("the flight recorder had room for only %s of the %s; raise --last-size",
-                     units_duration(kept_ns > 0 ? (double)kept_ns : 0).text, units_duration((double)flight.last_ns).text);
+                     units_duration(kept_ns > 0 ? (double)kept_ns : 0).text,
+                     units_duration((double)flight.last_ns).text);
     }
     free(recorder->reason);
     recorder->reason = NULL;
@@ -92,7 +95,8 @@ static void on_event(struct sink *sink, const struct mpitrace_event *event)
     if (slow && can_be_slow(event))
         trigger(recorder, event->enter_ns,
                 alloc_printf("%s on rank %d took %s%s", function_get(event->function)->name, event->rank,
-                             event->flags & MPITRACE_IN_PROGRESS ? "over " : "", units_duration((double)took_ns).text));
+                             event->flags & MPITRACE_IN_PROGRESS ? "over " : "",
+                             units_duration((double)took_ns).text));
 }
 
 static void on_sink_tick(struct sink *sink, int64_t now_ns)
@@ -129,10 +133,15 @@ static struct sink *wrap(struct addon *addon __attribute__((unused)), struct job
     if (!flight.last_ns)
         return next;
     struct recorder *recorder = alloc_zeroed(1, sizeof *recorder);
-    char *note = alloc_printf("--last kept only the %s before each trigger: the logs, the summary and all sums hold no other calls", units_duration((double)flight.last_ns).text);
+    char *note = alloc_printf(
+        "--last kept only the %s before each trigger: the logs, the summary and all sums hold no other calls",
+        units_duration((double)flight.last_ns).text);
 
-    *recorder = (struct recorder){.sink = {on_event, on_sink_tick, on_close}, .job = job, .next = next,
-                                  .window = window_new(job, next, (size_t)flight.max_bytes), .other = flight.recorders};
+    *recorder = (struct recorder){.sink = {on_event, on_sink_tick, on_close},
+                                  .job = job,
+                                  .next = next,
+                                  .window = window_new(job, next, (size_t)flight.max_bytes),
+                                  .other = flight.recorders};
     flight.recorders = recorder;
     job_add_note(job, note);
     free(note);
@@ -164,7 +173,8 @@ static void check_call(void *context, const struct tracee_call *call)
     if (!survey->oldest.kind || row->enter_ns < survey->oldest.enter_ns)
         survey->oldest = *row;
     int64_t due_ns = row->enter_ns + flight.slow_ns;
-    if (flight.slow_ns && can_be_slow(row) && due_ns >= survey->recorder->checked_ns && due_ns < survey->now_ns)
+    if (flight.slow_ns && can_be_slow(row) && due_ns >= survey->recorder->checked_ns &&
+        due_ns < survey->now_ns)
         trigger(survey->recorder, row->enter_ns,
                 alloc_printf("rank %d has been in %s for %s", row->rank, function_get(row->function)->name,
                              units_duration((double)(survey->now_ns - row->enter_ns)).text));
@@ -190,11 +200,14 @@ static void check_job(struct recorder *recorder, struct tracee *const *tracees, 
     recorder->hung = true;
     struct units_text silence = units_duration((double)(now_ns - recorder->call_end_ns));
     trigger(recorder, recorder->call_end_ns,
-            survey.oldest.kind ? alloc_printf("no call has ended for %s, and rank %d is in %s", silence.text, survey.oldest.rank, function_get(survey.oldest.function)->name)
-                               : alloc_printf("no call has ended for %s, and requests are open", silence.text));
+            survey.oldest.kind
+                ? alloc_printf("no call has ended for %s, and rank %d is in %s", silence.text,
+                               survey.oldest.rank, function_get(survey.oldest.function)->name)
+                : alloc_printf("no call has ended for %s, and requests are open", silence.text));
 }
 
-static bool tick(struct addon *addon __attribute__((unused)), struct tracee *const *tracees, size_t count, int64_t now_ns)
+static bool tick(struct addon *addon __attribute__((unused)), struct tracee *const *tracees, size_t count,
+                 int64_t now_ns)
 {
     bool asked = signalled;
 
@@ -205,7 +218,8 @@ static bool tick(struct addon *addon __attribute__((unused)), struct tracee *con
     for (struct recorder *recorder = flight.recorders; recorder; recorder = recorder->other) {
         check_job(recorder, tracees, count, now_ns);
         if (asked)
-            trigger(recorder, recorder->call_end_ns ? recorder->call_end_ns : now_ns, alloc_string("SIGUSR1"));
+            trigger(recorder, recorder->call_end_ns ? recorder->call_end_ns : now_ns,
+                    alloc_string("SIGUSR1"));
     }
     return true;
 }
@@ -215,7 +229,8 @@ static void end(struct addon *addon __attribute__((unused)), struct tracee *trac
     struct recorder *recorder = recorder_of(tracee->job);
 
     if (recorder && tracee->rank >= 0 && job_rank(tracee->job, tracee->rank)->end == RANK_DIED)
-        trigger(recorder, recorder->call_end_ns, alloc_printf("rank %d ended without MPI_Finalize", tracee->rank));
+        trigger(recorder, recorder->call_end_ns,
+                alloc_printf("rank %d ended without MPI_Finalize", tracee->rank));
 }
 
 static void on_signal(int number __attribute__((unused)))
@@ -285,9 +300,14 @@ static error_t parse(int key, char *text, struct argp_state *state)
 
 static const struct argp_option options[] = {
     {NULL, 0, NULL, 0, "Flight recorder:", 0},
-    {"last", OPTION_LAST, "SECONDS", 0, "Keep only this much, in memory, and write it on SIGUSR1, a slow call, a hang, a rank's death and at the end", 0},
-    {"trigger-slow", OPTION_TRIGGER_SLOW, "TIME", 0, "Write when a call takes longer than this, such as 50ms", 0},
-    {"trigger-hang", OPTION_TRIGGER_HANG, "TIME", 0, "Write when ranks wait and no call has ended for this long (default 5s; 0: never)", 0},
+    {"last", OPTION_LAST, "SECONDS", 0,
+     "Keep only this much, in memory, and write it on SIGUSR1, a slow call, a hang, a rank's death and at "
+     "the end",
+     0},
+    {"trigger-slow", OPTION_TRIGGER_SLOW, "TIME", 0, "Write when a call takes longer than this, such as 50ms",
+     0},
+    {"trigger-hang", OPTION_TRIGGER_HANG, "TIME", 0,
+     "Write when ranks wait and no call has ended for this long (default 5s; 0: never)", 0},
     {"last-size", OPTION_LAST_SIZE, "SIZE", 0, "Memory for each job (default 32M, about 3 million calls)", 0},
     {0},
 };

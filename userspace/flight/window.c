@@ -28,7 +28,8 @@ struct window {
     int64_t begin_ns, end_ns; /* of the encoder's events */
     int64_t overflow_ns;
     VEC(struct forgotten) forgotten; /* by rank, since it last passed something on */
-    /* Non-blocking calls from before the window, whose requests are still open. A stall may be about these. */
+    /* Non-blocking calls from before the window, whose requests are still open. A stall may be about these.
+     */
     struct map open_calls;
     uint64_t passed_rows;
 };
@@ -169,7 +170,8 @@ static int by_end(const void *a, const void *b)
 {
     const struct mpitrace_event *x = a, *y = b;
 
-    return x->exit_ns != y->exit_ns ? (x->exit_ns > y->exit_ns) - (x->exit_ns < y->exit_ns) : (x->part > y->part) - (x->part < y->part);
+    return x->exit_ns != y->exit_ns ? (x->exit_ns > y->exit_ns) - (x->exit_ns < y->exit_ns)
+                                    : (x->part > y->part) - (x->part < y->part);
 }
 
 static void drop_open_calls(struct window *window)
@@ -199,8 +201,12 @@ static void pass_gaps(struct window *window)
         const struct forgotten *period = &window->forgotten.at[rank];
         if (!period->any)
             continue;
-        pass(window, &(struct mpitrace_event){.kind = MPITRACE_GAP, .name = MPITRACE_GAP_PAUSED, .rank = rank, .id = MPITRACE_NO_ID,
-                                              .enter_ns = period->begin_ns, .exit_ns = period->end_ns});
+        pass(window, &(struct mpitrace_event){.kind = MPITRACE_GAP,
+                                              .name = MPITRACE_GAP_PAUSED,
+                                              .rank = rank,
+                                              .id = MPITRACE_NO_ID,
+                                              .enter_ns = period->begin_ns,
+                                              .exit_ns = period->end_ns});
         add_count(window, rank, COUNT_PAUSED_NS, (uint64_t)(period->end_ns - period->begin_ns));
     }
     window->forgotten.count = 0;

@@ -27,6 +27,16 @@ static void assign_clocks(struct alignment *alignment, struct part *parts, size_
     map_free(&latest_on_host);
 }
 
+static bool fit_clocks(struct alignment *alignment, const struct causality *causality, double span_ns,
+                       bool guess)
+{
+    struct clock_fit *fit = clock_fit_new(alignment->clocks.at, alignment->clocks.count, span_ns);
+
+    causality_each(causality, guess, clock_fit_add, fit);
+    alignment->broken_ns = clock_fit_finish(fit);
+    return !alignment->broken_ns;
+}
+
 void align_parts(struct alignment *alignment, const struct job *job, struct part *parts, size_t count,
                  bool (*next)(void *context, size_t part, struct mpitrace_event *event), void *context)
 {
@@ -53,11 +63,10 @@ void align_parts(struct alignment *alignment, const struct job *job, struct part
         }
         causality_end_pass(causality);
     }
-    struct clock_fit *fit = clock_fit_new(alignment->clocks.at, alignment->clocks.count, span_ns);
-    causality_each(causality, clock_fit_add, fit);
+    if (!fit_clocks(alignment, causality, span_ns, true))
+        fit_clocks(alignment, causality, span_ns, false);
     causality_free(causality);
     free(clock_of_rank);
-    alignment->broken_ns = clock_fit_finish(fit);
 }
 
 void alignment_free(struct alignment *alignment)

@@ -1,11 +1,13 @@
 /*
  * The clocks are what is unknown, so messages are paired by counting alone: the n-th receive of a channel
  * ends after its n-th send began. Counting works from the job's start until a rank first misses something,
- * and back from MPI_Finalize to its last miss. The first pass counts, and the second fills arrays of known
+ * and back from MPI_Finalize to its last miss. Where neither does, the rhythm of the latest whole stretch
+ * tells where to count from. The first pass counts, and the second fills arrays of known
  * size.
  */
 #include "merge/causality.h"
 
+#include "merge/rhythm.h"
 #include "mpi/functions.h"
 
 /* About 1 GB together. Past the first, channels are left out; past the second, all are thinned out. */
@@ -30,6 +32,7 @@ struct channel {
     uint32_t head, tail; /* how many can be paired from the start, and from the end */
     uint32_t seen[2];    /* in the second pass */
     uint32_t first_moment;
+    bool by_rhythm; /* its moments are the tails of both ends, not yet paired */
 };
 
 /* The barriers of one communicator, on the rank that stands for its clock. Each is paired with the first. */
@@ -131,6 +134,8 @@ static void take_message(struct causality *causality, const struct mpitrace_even
         return;
     }
     uint32_t at = channel->seen[side]++, count = channel->ends[side].count;
+    if (channel->by_rhythm && at < count && count - at <= channel->ends[side].tail)
+        causality->moments[channel->first_moment + channel->ends[side].tail - (count - at)][side] = ns;
     if (at >= count || (at >= channel->head && count - at > channel->tail))
         return;
     if (at >= channel->head)
@@ -245,27 +250,73 @@ void causality_end_pass(struct causality *causality)
         channel->first_moment = (uint32_t)total;
         total += moments_of(causality, channel);
     }
+    VEC_EACH (channel, causality->channels) {
+        uint32_t sends = channel->ends[0].tail, receives = channel->ends[1].tail,
+                 longer = sends > receives ? sends : receives;
+        channel->by_rhythm = !channel->head && !channel->tail && least(sends, receives) >= RHYTHM_MIN_COUNT &&
+                             total + longer <= MAX_MOMENTS;
+        if (channel->by_rhythm) {
+            channel->first_moment = (uint32_t)total;
+            total += longer;
+        }
+    }
     causality->moments = alloc_zeroed(total, sizeof *causality->moments);
+}
+
+/* Pairs count barriers of a and b, from these two on. */
+static void visit_barriers(const struct causality *causality, const struct meeting *a, size_t at_a,
+                           size_t at_b, size_t count, causality_visitor *visit, void *context)
+{
+    const struct meeting *b = &causality->meetings.at[a->hub];
+    uint32_t clock_a = causality->clock_of_rank[a->end.rank], clock_b = causality->clock_of_rank[b->end.rank];
+
+    for (; count && 2 * at_a < a->times.count && 2 * at_b < b->times.count; count--, at_a++, at_b++) {
+        visit(context, clock_a, a->times.at[2 * at_a], clock_b, b->times.at[2 * at_b + 1]);
+        visit(context, clock_b, b->times.at[2 * at_b], clock_a, a->times.at[2 * at_a + 1]);
+    }
+}
+
+static struct rhythm exits_of(const struct meeting *meeting)
+{
+    size_t first = meeting->end.count - meeting->end.tail, kept = meeting->times.count / 2;
+
+    return first < kept ? (struct rhythm){meeting->times.at + 2 * first + 1, kept - first, 2}
+                        : (struct rhythm){0};
 }
 
 static void visit_meeting(const struct causality *causality, const struct meeting *a,
                           causality_visitor *visit, void *context)
 {
     const struct meeting *b = &causality->meetings.at[a->hub];
-    uint32_t clock_a = causality->clock_of_rank[a->end.rank], clock_b = causality->clock_of_rank[b->end.rank];
-    size_t head = least(a->end.head, b->end.head), count = head + common_tail(causality, &a->end, &b->end);
+    size_t head = least(a->end.head, b->end.head), tail = common_tail(causality, &a->end, &b->end);
+    ptrdiff_t shift;
 
-    for (size_t i = 0; i < count && a != b; i++) {
-        size_t at_a = 2 * (i < head ? i : a->end.count - (count - i));
-        size_t at_b = 2 * (i < head ? i : b->end.count - (count - i));
-        if (at_a >= a->times.count || at_b >= b->times.count)
-            break;
-        visit(context, clock_a, a->times.at[at_a], clock_b, b->times.at[at_b + 1]);
-        visit(context, clock_b, b->times.at[at_b], clock_a, a->times.at[at_a + 1]);
-    }
+    if (a == b)
+        return;
+    visit_barriers(causality, a, 0, 0, head, visit, context);
+    visit_barriers(causality, a, a->end.count - tail, b->end.count - tail, tail, visit, context);
+    if (!head && !tail && rhythm_match(exits_of(a), exits_of(b), &shift))
+        visit_barriers(causality, a, a->end.count - a->end.tail + (size_t)(shift < 0 ? -shift : 0),
+                       b->end.count - b->end.tail + (size_t)(shift > 0 ? shift : 0), SIZE_MAX, visit,
+                       context);
 }
 
-void causality_each(const struct causality *causality, causality_visitor *visit, void *context)
+static void visit_by_rhythm(const struct causality *causality, const struct channel *channel,
+                            causality_visitor *visit, void *context)
+{
+    const int64_t *times = (const int64_t *)(causality->moments + channel->first_moment);
+    struct rhythm sends = {times, channel->ends[0].tail, 2}, receives = {times + 1, channel->ends[1].tail, 2};
+    ptrdiff_t shift;
+
+    if (!rhythm_match(sends, receives, &shift))
+        return;
+    for (ptrdiff_t i = shift < 0 ? -shift : 0;
+         i < (ptrdiff_t)sends.count && i + shift < (ptrdiff_t)receives.count; i++)
+        visit(context, causality->clock_of_rank[channel->ends[0].rank], sends.at[2 * i],
+              causality->clock_of_rank[channel->ends[1].rank], receives.at[2 * (i + shift)]);
+}
+
+void causality_each(const struct causality *causality, bool guess, causality_visitor *visit, void *context)
 {
     VEC_EACH (channel, causality->channels) {
         uint32_t from = causality->clock_of_rank[channel->ends[0].rank],
@@ -273,6 +324,8 @@ void causality_each(const struct causality *causality, causality_visitor *visit,
         /* The passes differ only if a file changed between them. */
         if (channel->seen[0] != channel->ends[0].count || channel->seen[1] != channel->ends[1].count)
             continue;
+        if (channel->by_rhythm && guess)
+            visit_by_rhythm(causality, channel, visit, context);
         for (uint32_t i = 0; i < moments_of(causality, channel); i++) {
             const int64_t *moment = causality->moments[channel->first_moment + i];
             visit(context, from, moment[0], to, moment[1]);

@@ -17,4 +17,8 @@ void causality_end_pass(struct causality *causality);
 /* The moment before_ns on clock from was not after the moment after_ns on clock to. */
 typedef void causality_visitor(void *context, uint32_t from, int64_t before_ns, uint32_t to,
                                int64_t after_ns);
-void causality_each(const struct causality *causality, causality_visitor *visit, void *context);
+/*
+ * guess takes in messages that are paired by rhythm. That errs where a send follows the receive before it
+ * more closely than its own, and then contradicts the messages that go the other way.
+ */
+void causality_each(const struct causality *causality, bool guess, causality_visitor *visit, void *context);

@@ -1,4 +1,5 @@
 /*
+ * Wall clocks that agree with every message are left as they are. Otherwise:
  * 1. Each pair of clocks gets the drift and offset that leave the most room between its messages.
  * 2. Least squares make one line for each clock of those.
  * 3. The lines are moved until every message holds (difference constraints, by Bellman-Ford).
@@ -12,7 +13,7 @@
 #include "base/map.h"
 
 #define MAX_DRIFT 1e-3 /* twice what NTP may slew */
-#define MAX_PERIODS 256
+#define MAX_PERIODS 4096
 #define ERROR_PERIODS 4
 #define ROUNDING_NS 3.0
 #define SWEEPS 200
@@ -45,6 +46,11 @@ struct clock_fit {
 struct clock_fit *clock_fit_new(struct clock_map *maps, size_t count, double span_ns)
 {
     struct clock_fit *fit = alloc_zeroed(1, sizeof *fit);
+
+    for (size_t i = 0; i < count; i++) {
+        maps[i].offset_ns = maps[i].drift = 0;
+        VEC_FREE(maps[i].knots);
+    }
 
     *fit = (struct clock_fit){.maps = maps, .count = count, .bin_ns = fmax(span_ns / (2 * MAX_PERIODS), 1e6)};
     return fit;
@@ -394,13 +400,22 @@ static void widen_errors(struct clock_fit *fit, bool unbounded_only)
     free(there);
 }
 
+static bool all_hold(const struct clock_fit *fit)
+{
+    VEC_EACH (link, fit->links)
+        if (least_delay(link, 0, 0) < ROUNDING_NS)
+            return false;
+    return true;
+}
+
 int64_t clock_fit_finish(struct clock_fit *fit)
 {
     double worst_ns = 0;
 
     VEC_EACH (link, fit->links)
         thin(link, fit->bin_ns);
-    fit_lines(fit);
+    if (!all_hold(fit))
+        fit_lines(fit);
     bool held = move_lines(fit);
     for (size_t periods = 4; !held && periods <= MAX_PERIODS; periods *= 4)
         held = bend_lines(fit, periods);

@@ -71,11 +71,18 @@ static struct reader **giver_of(struct merge *merge, size_t rank)
     return &merge->givers.at[rank];
 }
 
+/* As when a merged recording lies beside its parts: leaving one out loses nothing, and needs no warning. */
+static bool is_same_trace(const struct job_rank *a, const struct job_rank *b)
+{
+    return a->counts[COUNT_CALLS] && a->pid == b->pid && !memcmp(a->counts, b->counts, sizeof a->counts);
+}
+
 /* Two tracers' ids and requests cannot be mixed, so each rank comes from one recording. False if none does.
  */
 static bool claim_ranks(struct merge *merge, struct part *part, const struct job *own)
 {
     struct rank_set taken = {0};
+    bool overlaps = false;
 
     for (size_t rank = 0; rank < own->ranks.count; rank++) {
         struct reader **giver = own->ranks.at[rank].traced ? giver_of(merge, rank) : NULL;
@@ -83,17 +90,19 @@ static bool claim_ranks(struct merge *merge, struct part *part, const struct job
             *giver = part->reader;
             *VEC_PUSH(part->import.ranks) = (int32_t)rank;
         } else if (giver && *giver != part->reader) {
-            rank_set_add(&taken, (int32_t)rank);
+            overlaps = true;
+            if (!is_same_trace(&own->ranks.at[rank], job_rank(merge->job, (int32_t)rank)))
+                rank_set_add(&taken, (int32_t)rank);
         }
     }
-    if (!taken.ranges.count)
-        return true;
-    char *ranks = name_ranks(&taken);
-    warn(merge,
-         alloc_printf("ignored %s of %s, as a larger recording holds the same; give it alone to read it",
-                      ranks, part->path));
-    free(ranks);
-    return part->import.ranks.count > 0;
+    if (taken.ranges.count) {
+        char *ranks = name_ranks(&taken);
+        warn(merge,
+             alloc_printf("ignored %s of %s, as a larger recording holds the same; give it alone to read it",
+                          ranks, part->path));
+        free(ranks);
+    }
+    return !overlaps || part->import.ranks.count > 0;
 }
 
 static void read_wall_clock(struct part *part, const struct job *own)

@@ -39,7 +39,8 @@ static const struct argp argp = {
     .options = options,
     .parser = parse,
     .args_doc = "INPUT... -o DIR",
-    .doc = "Join the recordings of one job's hosts into one recording, on one clock, and write the job's summary. "
+    .doc = "Join the recordings of one job's hosts into one recording, on one clock, and write the job's "
+           "summary. "
            "INPUT is a recording or a folder.\v"
            "Examples:\n"
            "  mpitrace-bpf merge node*/ -o job    join one folder from each host\n"
@@ -54,7 +55,8 @@ static void tell_clocks(const struct job *job)
         if (job->hosts.at[i].clock_error_ns > (worst ? worst->clock_error_ns : 0))
             worst = &job->hosts.at[i];
     if (worst)
-        log_info("the largest bound on a clock's error is %s, on %s", units_duration((double)worst->clock_error_ns).text,
+        log_info("the largest bound on a clock's error is %s, on %s",
+                 units_duration((double)worst->clock_error_ns).text,
                  worst->name ? worst->name : "an unnamed host");
 }
 
@@ -64,18 +66,18 @@ static int join(struct input *input, const char *folder)
     struct merged_files files;
     size_t traced = 0, hosts = job->hosts.count - 1;
 
-    char *error = merged_files_write(input, folder, &files);
+    bool written = merged_files_write(input, folder, &files);
     for (size_t i = 0; input_warning(input, i); i++)
         log_warn("%s", input_warning(input, i));
-    if (error) {
-        log_error("%s", error);
-        free(error);
+    if (!written) {
+        merged_files_free(&files);
         return 1;
     }
     VEC_EACH (rank, job->ranks)
         traced += rank->traced;
-    log_info("joined %s of %s ranks from %s host%s, with %s events", units_count(traced).text, units_count(job->ranks.count).text,
-             units_count(hosts).text, hosts == 1 ? "" : "s", units_count(files.event_count).text);
+    log_info("joined %s of %s ranks from %s host%s, with %s events", units_count(traced).text,
+             units_count(job->ranks.count).text, units_count(hosts).text, hosts == 1 ? "" : "s",
+             units_count(files.event_count).text);
     tell_clocks(job);
     printf("%s\n%s\n", files.recording, files.summary);
     merged_files_free(&files);
