@@ -16,9 +16,9 @@
 #include "sink/tally.h"
 #include "store/writer.h"
 #include "tests/unit/capture.h"
+#include "tests/unit/checks.h"
 #include "tests/unit/cluster.h"
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
 #define MAX_FILES 80
 
 static struct scratch_file files[MAX_FILES];
@@ -71,12 +71,6 @@ static struct merge *open_merge(void)
     if (!merge)
         fail_msg("%s", error);
     return merge;
-}
-
-static void assert_has(const char *text, const char *part)
-{
-    if (!text || !strstr(text, part))
-        fail_msg("\"%s\" lacks \"%s\"", text ? text : "(none)", part);
 }
 
 /* Each time is within its host's bound of the truth, and that within most_ns; no message arrives early. */
