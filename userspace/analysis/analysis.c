@@ -170,8 +170,7 @@ void analysis_event(struct analysis *analysis, const struct mpitrace_event *even
     } else if (event->kind == MPITRACE_SAMPLE && analysis->blame) {
         blame_sample(analysis->blame, event);
     }
-    if (shown && (event->kind > MPITRACE_GAP || event->function == FN_Pcontrol))
-        between_calls_event(analysis->between, event);
+    between_calls_event(analysis->between, event, shown);
     if (shown && analysis->options.event)
         analysis->options.event(analysis->options.context, event);
 }

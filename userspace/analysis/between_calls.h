@@ -1,4 +1,4 @@
-/* What happened between MPI calls: samples, zones, frames, marks, locks, allocations and counters. */
+/* What happened between MPI calls: samples, zones, frames, marks, locks, allocations, counters, threads. */
 #pragma once
 
 #include "analysis/results.h"
@@ -6,7 +6,7 @@
 struct between_calls;
 
 struct between_calls *between_calls_new(struct results *results);
-/* Takes an event that passes the filter. */
-void between_calls_event(struct between_calls *between, const struct mpitrace_event *event);
+/* Takes every event; shown tells whether it passes the filter. */
+void between_calls_event(struct between_calls *between, const struct mpitrace_event *event, bool shown);
 /* Fills in the results, and frees between. */
 void between_calls_finish(struct between_calls *between);

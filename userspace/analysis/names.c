@@ -84,3 +84,8 @@ struct name_text name_of_comm(const struct job *job, uint32_t comm)
         snprintf(name.text, sizeof name.text, "communicator %u", comm);
     return name;
 }
+
+const char *name_of_text(const struct job *job, uint32_t name)
+{
+    return job->names.at[name].text ? job->names.at[name].text : "unknown";
+}

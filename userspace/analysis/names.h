@@ -17,3 +17,5 @@ struct name_text name_of_symbol(const struct job *job, uint32_t site);
 struct name_text name_of_site(const struct job *job, uint32_t site);
 /* Its name, or "communicator 3". */
 struct name_text name_of_comm(const struct job *job, uint32_t comm);
+/* A zone's, frame's or counter's name, or "unknown". */
+const char *name_of_text(const struct job *job, uint32_t name);

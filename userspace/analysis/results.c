@@ -23,7 +23,8 @@ void results_free(struct results *results)
                      results->pairs.at,    results->host_pairs.at, results->links.at,     results->causes.at,
                      results->culprits.at, results->path.at,       results->path_legs.at, results->misuse.at,
                      results->symbols.at,  results->tree.at,       results->zones.at,     results->frames.at,
-                     results->locks.at,    results->allocs.at,     results->counters.at,  results->marks.at};
+                     results->locks.at,    results->allocs.at,     results->counters.at,  results->marks.at,
+                     results->threads.at};
     for (size_t i = 0; i < COUNT_OF(owned); i++)
         free(owned[i]);
     free(results);

@@ -168,11 +168,17 @@ struct alloc_result {
     int64_t live_bytes, peak_bytes;
 };
 
+/* A thread of a rank that has several. */
+struct thread_result {
+    uint32_t thread;
+    uint64_t calls, samples;
+    int64_t mpi_ns;
+};
+
 struct counter_result {
-    uint32_t name;
+    uint32_t counter; /* see analysis/counters.h */
     uint64_t count;
     int64_t min, max;
-    double sum;
     int32_t max_rank;
 };
 
@@ -217,6 +223,7 @@ struct results {
     VEC(struct alloc_result) allocs;
     VEC(struct counter_result) counters;
     VEC(struct mark_result) marks;
+    VEC(struct thread_result) threads; /* by rank */
 };
 
 void results_free(struct results *results);

@@ -18,6 +18,7 @@ struct finding {
 };
 
 struct findings {
+    char *overview;            /* how the time divides */
     VEC(struct finding) list;  /* what matters most comes first; empty for a healthy job */
     VEC(struct finding) notes; /* what the figures leave out */
 };
