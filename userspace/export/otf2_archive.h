@@ -3,7 +3,7 @@
 
 #include <otf2/otf2.h>
 
-#include "export/whole_calls.h"
+#include "event/job.h"
 #include "mpi/functions.h"
 
 #define ATTRIBUTE_SOURCE 0

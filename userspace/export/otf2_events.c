@@ -1,5 +1,8 @@
 #include "export/otf2_events.h"
 
+#include "export/packing.h"
+#include "export/whole_calls.h"
+
 /* Calls that overlap on one thread, as in the logs of a threaded rank, go to further locations. */
 struct thread {
     struct packing packing;
@@ -243,7 +246,7 @@ void archive_write_events(struct archive *archive, struct input *input)
     whole_calls_finish(self.calls);
     MAP_EACH (slot, &self.threads) {
         struct thread *thread = map_get_pointer(&self.threads, slot->key);
-        free(thread->packing.ends.at);
+        free(thread->packing.rows.at);
         free(thread->locations.at);
         free(thread);
     }

@@ -4,6 +4,7 @@
 #include "analysis/names.h"
 #include "event/flag_notes.h"
 #include "export/packets.h"
+#include "export/packing.h"
 #include "export/relations.h"
 #include "export/whole_calls.h"
 
@@ -333,7 +334,7 @@ void export_perfetto(struct input *input, FILE *out)
     counters_finish(counters);
     MAP_EACH (slot, &self.families) {
         struct family *family = map_get_pointer(&self.families, slot->key);
-        free(family->packing.ends.at);
+        free(family->packing.rows.at);
         free(family->tracks.at);
         free(family);
     }

@@ -1,9 +1,5 @@
 #include "export/whole_calls.h"
 
-/* With thousands of open requests, a search of all rows for each would take too long. */
-#define FIRST_LANES 32
-#define MORE_LANES 32
-
 struct whole_calls {
     void (*emit)(void *context, const struct whole_call *call);
     void *context;
@@ -60,19 +56,4 @@ void whole_calls_finish(struct whole_calls *self)
         free(self->ranks[rank].done.at);
     }
     free(self);
-}
-
-size_t packing_take(struct packing *packing, int64_t begin, int64_t end)
-{
-    size_t count = packing->ends.count;
-
-    for (size_t tries = 0; tries < count && tries < FIRST_LANES + MORE_LANES; tries++) {
-        size_t lane = tries < FIRST_LANES ? tries : FIRST_LANES + packing->cursor++ % (count - FIRST_LANES);
-        if (packing->ends.at[lane] <= begin) {
-            packing->ends.at[lane] = end;
-            return lane;
-        }
-    }
-    *VEC_PUSH(packing->ends) = end;
-    return count;
 }

@@ -18,12 +18,3 @@ struct whole_calls *whole_calls_new(const struct job *job,
 void whole_calls_event(struct whole_calls *calls, const struct mpitrace_event *event);
 /* Emits what is left, and frees them. */
 void whole_calls_finish(struct whole_calls *calls);
-
-/* Rows for periods that may overlap, as neither format lets them share one. All zeroes has none. */
-struct packing {
-    VEC(int64_t) ends;
-    size_t cursor;
-};
-
-/* A row that is free from begin, and is now taken until end. */
-size_t packing_take(struct packing *packing, int64_t begin, int64_t end);
