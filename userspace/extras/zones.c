@@ -62,14 +62,24 @@ static bool unwind_to(struct zones *zones, struct thread *thread, uint64_t sp, u
     return ended;
 }
 
+/* Whether the open zones that have the new one's stack pointer may have jumped to it, and so still run. */
+static bool is_tail_call(const struct thread *thread, const struct open_zone *fresh)
+{
+    for (size_t i = thread->open.count; i && thread->open.at[i - 1].sp == fresh->sp; i--) {
+        const struct open_zone *zone = &thread->open.at[i - 1];
+
+        if (!zone->jumps_out || !zone->watched || zone->return_address != fresh->return_address ||
+            zone->name == fresh->name)
+            return false;
+    }
+    return true;
+}
+
 static void begin_zone(struct zones *zones, struct thread *thread, struct open_zone fresh)
 {
-    /* With the same stack pointer it is a tail call, unless the earlier zone may have returned unseen. */
-    for (const struct open_zone *zone; (zone = innermost(thread)) && zone->sp == fresh.sp;) {
-        if (zone->watched && zone->return_address == fresh.return_address && zone->name != fresh.name)
-            break;
-        abandon(zones, thread);
-    }
+    if (!is_tail_call(thread, &fresh))
+        while (innermost(thread) && innermost(thread)->sp == fresh.sp)
+            abandon(zones, thread);
     if (thread->open.count == MAX_DEPTH)
         abandon(zones, thread);
     *VEC_PUSH(thread->open) = fresh;
@@ -104,7 +114,7 @@ bool zones_take(struct zones *zones, const struct extras_record *record, uint32_
     /* The ret's own zone, and those that reached it by tail calls. */
     for (; record->roles & EXTRAS_RET && innermost(thread) && innermost(thread)->sp == record->sp;
          ended = true) {
-        if (ended || innermost(thread)->name == name || innermost(thread)->watched)
+        if (ended || innermost(thread)->name == name)
             end_zone(zones, thread, now_ns, 0);
         else
             abandon(zones, thread);
