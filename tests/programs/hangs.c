@@ -43,7 +43,7 @@ static void ring(void)
 
 static void send_cycle(void)
 {
-    MPI_Send(out, BIG, MPI_INT, (rank + 1) % size, 5, WORLD); /* at:send */
+    MPI_Ssend(out, BIG, MPI_INT, (rank + 1) % size, 5, WORLD); /* at:send */
 }
 
 static void tags(void)
@@ -152,6 +152,17 @@ static void slow_waitany(void)
     MPI_Waitany(2, requests, &index, IGNORE);
 }
 
+/* Rank 0's send to rank 1 is over; only its receive from the slow rank is left. */
+static void slow_sendrecv(void)
+{
+    if (rank == 3)
+        gate("slow", rank);
+    if (rank == 0)
+        MPI_Sendrecv(out, 1, MPI_INT, 1, 1, in, 1, MPI_INT, 3, 1, WORLD, IGNORE);
+    for (;;)
+        receive(0, 1, WORLD);
+}
+
 static void *send_later(void *unused)
 {
     gate("slow", rank);
@@ -246,7 +257,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } kinds[] = {KIND(recv_cycle), KIND(ring), KIND(send_cycle), KIND(tags), KIND(skipped_collective), KIND(mismatch),
         KIND(roots), KIND(waitall), KIND(wait), KIND(wildcards), KIND(split), KIND(probe), KIND(sendrecv),
-        KIND(finalized), KIND(slow_rank), KIND(slow_wildcard), KIND(slow_waitany), KIND(slow_thread),
+        KIND(finalized), KIND(slow_rank), KIND(slow_wildcard), KIND(slow_waitany), KIND(slow_sendrecv), KIND(slow_thread),
         KIND(slow_operation), KIND(exchange), KIND(long_send), KIND(long_recv), KIND(polling), KIND(sleeper)};
     int provided;
 

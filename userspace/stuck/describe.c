@@ -54,6 +54,14 @@ static bool fits(const struct wait_message *request, const struct wait_message *
            (known->tag == WAIT_UNKNOWN || request->tag == known->tag);
 }
 
+static bool has_ended(const struct wait_rank *rank, const struct wait_message *message)
+{
+    for (size_t i = 0; i < rank->pending.list.count; i++)
+        if (fits(&rank->pending.list.at[i], message))
+            return false;
+    return rank->pending_known;
+}
+
 static bool is_alike(const struct wait_message *a, const struct wait_message *b)
 {
     return fits(a, b) && fits(b, a) && a->matched == b->matched;
@@ -115,12 +123,15 @@ static void add_side(struct description *description, const struct stack *stack,
         return;
     if (description->family == FAMILY_OPENMPI) {
         const struct wait_message *request = own_request(description, stack, call, &message);
+        if (function->class == CLASS_SENDRECV && has_ended(description->requests.rank, &message))
+            return;
         message = request ? *request : message;
     } else if (function->class != CLASS_PROBE && function->class != CLASS_SENDRECV) {
         message.comm = message.comm ? message.comm : only_comm(description->requests.rank, kind);
         *VEC_PUSH(description->claims) = message;
     }
     *VEC_PUSH(thread->awaited.list) = message;
+    thread->partly_done = thread->awaited.list.count > 1;
 }
 
 static void add_requests(struct description *description, const struct call *call, struct wait_thread *thread)

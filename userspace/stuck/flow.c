@@ -3,7 +3,6 @@
 #include <capstone/capstone.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "base/map.h"
 
 #define MAX_STEPS 2000000
@@ -72,7 +71,7 @@ static struct flow_value plus(struct flow_value value, int64_t offset)
 
 static struct flow_value narrowed(struct flow_value value, unsigned bytes)
 {
-    if (bytes >= 8)
+    if (bytes >= 8 || (bytes == 4 && value.kind == FLOW_BELOW))
         return value;
     if (bytes != 4 || value.kind != FLOW_ARGUMENT)
         return (struct flow_value){0};
@@ -149,17 +148,9 @@ static void clobber(struct flow *flow, struct flow_state *state)
             state->registers[number_of(written[i])] = (struct flow_value){0};
 }
 
-static void note_bound(const cs_insn *instruction, struct flow_state *state)
+static struct flow_value below(uint64_t count)
 {
-    const cs_x86_op *to = &instruction->detail->x86.operands[0], *from = to + 1;
-    unsigned id = instruction->id;
-    uint64_t count = 0;
-
-    if (id != X86_INS_CMP && id != X86_INS_AND && id != X86_INS_SHR && id != X86_INS_CALL)
-        return;
-    if (id != X86_INS_CALL && from->type == X86_OP_IMM)
-        count = id == X86_INS_SHR ? 1ULL << ((8ULL * to->size - (uint64_t)from->imm) & 63) : (uint64_t)from->imm + 1;
-    state->bound = (struct flow_value){count && count <= UINT8_MAX ? FLOW_CASE : FLOW_UNKNOWN, 0, (int32_t)count};
+    return count && count <= UINT8_MAX ? (struct flow_value){FLOW_BELOW, 0, (int32_t)count} : (struct flow_value){0};
 }
 
 /* A switch is "lea table, %a; movslq (%a,%i,4), %b; add %a, %b; jmp *%b". */
@@ -168,16 +159,27 @@ static bool execute_switch(struct flow *flow, struct flow_state *state)
     const cs_insn *instruction = flow->instruction;
     const cs_x86_op *to = &instruction->detail->x86.operands[0], *from = to + 1;
     int base = from->type == X86_OP_MEM ? number_of(from->mem.base) : NO_REGISTER;
-    struct flow_value value = {0};
+    int index = from->type == X86_OP_MEM ? number_of(from->mem.index) : NO_REGISTER;
+    struct flow_value value = {0}, bound = state->bound;
 
-    if (instruction->id == X86_INS_LEA && from->mem.base == X86_REG_RIP) {
+    if (index != NO_REGISTER && state->registers[index].kind == FLOW_BELOW)
+        bound = state->registers[index];
+    if (instruction->id == X86_INS_CMP) {
+        state->bound = below(from->type == X86_OP_IMM ? (uint64_t)from->imm + 1 : 0);
+    } else if (instruction->id == X86_INS_AND && from->type == X86_OP_IMM && to->size >= 4) {
+        value = below((uint64_t)from->imm + 1);
+    } else if (instruction->id == X86_INS_SHR && from->type == X86_OP_IMM && to->size >= 4 && from->imm) {
+        value = below(1ULL << ((8ULL * to->size - (uint64_t)from->imm) & 63));
+    } else if (instruction->id == X86_INS_LEA && from->mem.base == X86_REG_RIP) {
         value.kind = FLOW_TABLE;
         value.number = (int32_t)(instruction->address + instruction->size + (uint64_t)from->mem.disp - flow->entry);
     } else if (instruction->id == X86_INS_MOVSXD && base != NO_REGISTER && from->mem.scale == 4 && !from->mem.disp &&
-               state->registers[base].kind == FLOW_TABLE && state->bound.kind) {
-        value = (struct flow_value){FLOW_CASE, (uint8_t)state->bound.number, state->registers[base].number};
-    } else if (instruction->id == X86_INS_ADD && get(state, to).kind + get(state, from).kind == FLOW_TABLE + FLOW_CASE) {
-        value = get(state, get(state, to).kind == FLOW_CASE ? to : from);
+               state->registers[base].kind == FLOW_TABLE && bound.kind) {
+        value = (struct flow_value){FLOW_CASE, (uint8_t)bound.number, state->registers[base].number};
+    } else if (instruction->id == X86_INS_ADD && get(state, to).kind == FLOW_CASE && get(state, from).kind == FLOW_TABLE) {
+        value = get(state, to);
+    } else if (instruction->id == X86_INS_ADD && get(state, to).kind == FLOW_TABLE && get(state, from).kind == FLOW_CASE) {
+        value = get(state, from);
     }
     if (value.kind)
         set(flow, state, to, value);
@@ -190,7 +192,6 @@ static void execute(struct flow *flow, struct flow_state *state)
     struct flow_value *rsp = &state->registers[GLIMPSE_RSP];
     unsigned id = flow->instruction->id;
 
-    note_bound(flow->instruction, state);
     if (execute_switch(flow, state))
         return;
     if (id == X86_INS_MOV || id == X86_INS_MOVSXD) {
@@ -263,7 +264,6 @@ static void jump_computed(struct flow *flow, const struct flow_state *state, str
 
     if (!cases || bytes < sizeof(int32_t) * target.bytes) {
         /* With its frame gone, the function ends in a call of another. */
-        log_debug("switch at +%lx %d %d", flow->instruction->address - flow->entry, target.kind, state->bound.number);
         flow->switches |= rsp.kind != FLOW_STACK || rsp.number;
         return;
     }
@@ -347,7 +347,6 @@ bool flow_follow(const struct flow_code *code, uint64_t entry, uint64_t return_a
     for (size_t i = state->slot_count; i-- > 0;)
         if (map_get(&flow.escaped, key_of(state->slots[i].address)))
             state->slots[i] = state->slots[--state->slot_count];
-    log_debug("flow: %zu steps, %zu joins, reached %d, switches %d", flow.steps, flow.joins.count, flow.reached, flow.switches);
     /* Paths that were not followed may change anything. */
     if (flow.switches || flow.steps >= MAX_STEPS || flow.joins.count >= MAX_JOINS)
         *state = (struct flow_state){0};

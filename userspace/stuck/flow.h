@@ -14,6 +14,7 @@ enum flow_kind {
     FLOW_ARGUMENT, /* its low `bytes` bytes are those of argument `number` */
     FLOW_STACK,    /* rsp at the entry, plus `number` */
     FLOW_ALIGNED,  /* rsp after the function has aligned it, plus `number` */
+    FLOW_BELOW,    /* less than `number` */
     FLOW_TABLE,    /* the address of the entry, plus `number` */
     FLOW_CASE,     /* one of the `bytes` cases of the switch whose table is there */
 };
@@ -29,7 +30,7 @@ struct flow_state {
         struct flow_value address, value;
     } slots[FLOW_SLOTS];
     size_t slot_count;
-    struct flow_value bound; /* FLOW_CASE: how many values the last range check has let through */
+    struct flow_value bound; /* FLOW_BELOW, of whatever was last compared with a constant */
 };
 
 struct flow_code {

@@ -214,7 +214,7 @@ static bool is_stuck_thread(const struct graph *graph, const struct wait_rank *r
         return is_stuck_in_collective(graph, rank, thread, edges);
     for (size_t i = 0; i < thread->awaited.list.count; i++)
         hopeless += is_hopeless(graph, rank, &thread->awaited.list.at[i], edges);
-    bool needs_one = function == function_get(FN_Waitany) || function == function_get(FN_Waitsome);
+    bool needs_one = thread->partly_done || function == function_get(FN_Waitany) || function == function_get(FN_Waitsome);
     return hopeless && (!needs_one || hopeless == thread->awaited.list.count);
 }
 

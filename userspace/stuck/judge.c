@@ -118,20 +118,31 @@ static void sort_ranks(struct verdict *verdict, const struct snapshot *snapshot)
     add_range(missing, next, snapshot->world_size - 1);
 }
 
+static bool polls(const struct wait_rank *rank)
+{
+    for (size_t i = 0; i < rank->threads.count; i++)
+        if (rank->threads.at[i].state == THREAD_PASSING && graph_function(&rank->threads.at[i])->flags & FN_POLL)
+            return true;
+    return false;
+}
+
 static enum verdict_kind without_cycle(const struct verdict *verdict, const struct snapshot *snapshot)
 {
-    bool active = false, resting = false, unclear = false;
+    bool active = false, polling = false, resting = false, unclear = false;
 
     if (verdict->blocked.ranges.count)
         return verdict->dead.ranges.count ? VERDICT_DEAD_RANK : VERDICT_WAITING;
     for (size_t i = 0; i < snapshot->ranks.count; i++) {
         const struct wait_rank *rank = &snapshot->ranks.at[i];
         active |= rank->state == PROCESS_LIVE &&
-                  (rank->busy || has_thread(rank, THREAD_COMPUTING) || has_thread(rank, THREAD_PASSING));
+                  (rank->busy || has_thread(rank, THREAD_COMPUTING) || (has_thread(rank, THREAD_PASSING) && !polls(rank)));
+        polling |= polls(rank);
         resting |= rank->state == PROCESS_STOPPED || has_thread(rank, THREAD_ASLEEP);
         unclear |= has_thread(rank, THREAD_INSIDE);
     }
-    return unclear ? VERDICT_UNKNOWN : active ? VERDICT_PROGRESS : resting ? VERDICT_IDLE : VERDICT_UNKNOWN;
+    if (unclear || !(active || polling || resting))
+        return VERDICT_UNKNOWN;
+    return active ? VERDICT_PROGRESS : polling ? VERDICT_POLLING : VERDICT_IDLE;
 }
 
 void judge(struct verdict *verdict, const struct snapshot *snapshot)

@@ -6,6 +6,7 @@
 enum verdict_kind {
     VERDICT_PROGRESS,
     VERDICT_IDLE,      /* no rank is blocked in MPI, and none was seen to do anything */
+    VERDICT_POLLING,   /* the same, but for polls */
     VERDICT_WAITING,   /* some are blocked, but what they wait for may still happen */
     VERDICT_SUSPECTED, /* a cycle that something unseen may yet break */
     VERDICT_DEADLOCK,

@@ -260,6 +260,9 @@ static void put_verdict(FILE *out, const struct snapshot *snapshot, const struct
     case VERDICT_IDLE:
         fputs("No rank is blocked in MPI, and none is computing.\n", out);
         break;
+    case VERDICT_POLLING:
+        fputs("No rank is blocked in MPI, but ranks poll and no message was seen to move.\n", out);
+        break;
     case VERDICT_UNKNOWN:
         fputs("Whether the job is making progress is unknown; --verbose tells what could not be seen.\n", out);
         break;

@@ -91,7 +91,7 @@ static json_t *rank_json(const struct wait_rank *rank)
 
 void stuck_print_json(FILE *out, const struct snapshot *snapshot)
 {
-    static const char *const kinds[] = {"progress", "idle", "waiting", "suspected", "deadlock", "dead_rank", "unknown"};
+    static const char *const kinds[] = {"progress", "idle", "polling", "waiting", "suspected", "deadlock", "dead_rank", "unknown"};
     static const struct rank_set none;
     json_t *ranks = json_array(), *gatherings = json_array(), *tags = json_array();
     struct verdict verdict;

@@ -57,6 +57,7 @@ struct wait_thread {
     uint32_t comm;
     int32_t root;
     bool little_data;             /* a collective that moves something, but too little to take time */
+    bool partly_done; /* some of awaited, but not all, may have completed */
     struct wait_messages awaited; /* by a point-to-point or a Wait call */
 };
 

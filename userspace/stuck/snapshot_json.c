@@ -36,11 +36,11 @@ json_t *wait_rank_to_json(const struct wait_rank *rank)
     for (size_t i = 0; i < rank->threads.count; i++) {
         const struct wait_thread *thread = &rank->threads.at[i];
         json_array_append_new(
-            threads, json_pack("{si si so so so si sI si si sb so}", "tid", thread->tid, "state", thread->state, "call",
+            threads, json_pack("{si si so so so si sI si si sb sb so}", "tid", thread->tid, "state", thread->state, "call",
                                snapshot_json_text(thread->call), "symbol", snapshot_json_text(thread->symbol),
                                "file", snapshot_json_text(thread->file), "line", thread->line, "blocked_ns",
                                (json_int_t)thread->blocked_ns, "comm", thread->comm, "root", thread->root,
-                               "little_data", thread->little_data, "awaited", messages_to_json(&thread->awaited)));
+                               "little_data", thread->little_data, "partly_done", thread->partly_done, "awaited", messages_to_json(&thread->awaited)));
     }
     for (size_t i = 0; i < rank->comms.count; i++) {
         const struct wait_comm *comm = &rank->comms.at[i];
@@ -105,17 +105,18 @@ static bool thread_from_json(struct wait_thread *thread, const struct wait_rank 
 {
     json_int_t blocked_ns;
     json_t *awaited;
-    int state, little_data;
+    int state, little_data, partly_done;
 
-    if (json_unpack(json, "{si si si sI si si sb so}", "tid", &thread->tid, "state", &state, "line", &thread->line,
+    if (json_unpack(json, "{si si si sI si si sb sb so}", "tid", &thread->tid, "state", &state, "line", &thread->line,
                     "blocked_ns", &blocked_ns, "comm", &thread->comm, "root", &thread->root, "little_data",
-                    &little_data, "awaited", &awaited) ||
+                    &little_data, "partly_done", &partly_done, "awaited", &awaited) ||
         !within(state, 0, THREAD_BLOCKED + 1) || !is_comm(rank, thread->comm) || blocked_ns < 0 ||
         !within(thread->root, WAIT_UNKNOWN, JOB_MAX_RANKS))
         return false;
     thread->state = (enum thread_state)state;
     thread->blocked_ns = blocked_ns;
     thread->little_data = little_data;
+    thread->partly_done = partly_done;
     thread->call = text_at(json, "call");
     thread->symbol = text_at(json, "symbol");
     thread->file = text_at(json, "file");

@@ -154,8 +154,11 @@ static void settle_thread(const struct subject *subject, struct wait_rank *rank,
     if (watch->after.state == 'T' || watch->after.state == 't')
         rank->state = PROCESS_STOPPED;
     bool ran = watch->after.run_ns != watch->before.run_ns;
-    if (thread->state == THREAD_ASLEEP && watch->after.run_ns - watch->before.run_ns > (uint64_t)window_ns / 20)
-        thread->state = THREAD_COMPUTING;
+    if (thread->state == THREAD_ASLEEP || thread->state == THREAD_COMPUTING) {
+        bool rests = watch->before.state != 'R' || watch->after.state != 'R';
+        bool works = watch->after.run_ns - watch->before.run_ns > (uint64_t)window_ns / 20;
+        thread->state = rests && !works ? THREAD_ASLEEP : THREAD_COMPUTING;
+    }
     rank->busy |= watch->reached && thread->state != THREAD_INSIDE;
     if (thread->state != THREAD_INSIDE)
         return;
