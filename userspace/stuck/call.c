@@ -144,7 +144,7 @@ static void read_arguments(struct call *call, const struct stack *stack, const s
     if (!frame->end || (rsp.kind == FLOW_STACK && origin != frame->end - 8))
         return;
     for (int i = 0; i < GLIMPSE_RIP; i++)
-        if (state->registers[i].kind == FLOW_ARGUMENT && frame->registers.known >> i & 1)
+        if (state->registers[i].kind == FLOW_ARGUMENT && (frame->registers.known & GLIMPSE_CALLEE_SAVED) >> i & 1)
             note_copy(call, state->registers[i], frame->registers.value[i], &doubted);
     for (const struct flow_slot *slot = state->slots; slot < state->slots + state->slot_count; slot++) {
         uint64_t value = 0, base = slot->address.kind == FLOW_STACK ? frame->end - 8 : origin;
@@ -156,6 +156,27 @@ static void read_arguments(struct call *call, const struct stack *stack, const s
     for (int i = 0; i < FLOW_ARGUMENTS; i++)
         if (doubted >> i & 1)
             call->known_bytes[i] = 0;
+}
+
+/* A library may have no more use for an argument, but the caller's code still shows those that are constant. */
+static void read_constants(struct call *call, const struct stack *stack)
+{
+    const struct frame *caller = &stack->frames.at[call->frame + 1];
+    struct place place;
+    const struct module_symbol *function =
+        space_place(stack->space, caller->inside, &place) ? module_symbol_at(place.module, place.address) : NULL;
+    /* gcc enters a function's cold part in the middle. */
+    const struct flow_state *state = function && !strstr(function->name, ".cold")
+                                         ? follow(stack->space, caller->inside - place.address + function->address, caller)
+                                         : NULL;
+
+    for (int i = 0; state && i < FLOW_ARGUMENTS; i++) {
+        struct flow_value passed = flow_passed(state, i);
+        if (passed.kind == FLOW_CONSTANT && passed.bytes > call->known_bytes[i]) {
+            call->known_bytes[i] = passed.bytes;
+            call->arguments[i] = (uint32_t)passed.number;
+        }
+    }
 }
 
 static void name_call(struct call *call, const struct stack *stack)
@@ -176,6 +197,8 @@ static void name_call(struct call *call, const struct stack *stack)
     const struct flow_state *state = call->frame ? follow(space, naming.entry, frame) : NULL;
     if (state)
         read_arguments(call, stack, state);
+    if (naming.entry == naming.callee)
+        read_constants(call, stack);
 }
 
 void call_find(struct call *call, const struct stack *stack)

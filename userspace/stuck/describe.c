@@ -143,7 +143,12 @@ static void add_requests(struct description *description, const struct call *cal
     if (!call_argument(call, 'Q', 8, &array) ||
         (function_takes(function_get(function_find(call->name)), 'k') && !call_argument(call, 'k', 4, &count)) ||
         count > REQUESTS_MAX) {
-        *VEC_PUSH(thread->awaited.list) = unknown_request;
+        /* It waits for one of those that are pending, at least. Their peers, if known, would mislead. */
+        thread->partly_done = description->family != FAMILY_OPENMPI && requests->rank->pending_known;
+        for (size_t i = 0; thread->partly_done && i < requests->rank->pending.list.count; i++)
+            *VEC_PUSH(thread->awaited.list) = requests->rank->pending.list.at[i];
+        if (!thread->awaited.list.count)
+            *VEC_PUSH(thread->awaited.list) = unknown_request;
         return;
     }
     for (uint64_t i = 0; i < count; i++) {

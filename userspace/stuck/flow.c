@@ -71,9 +71,9 @@ static struct flow_value plus(struct flow_value value, int64_t offset)
 
 static struct flow_value narrowed(struct flow_value value, unsigned bytes)
 {
-    if (bytes >= 8 || (bytes == 4 && value.kind == FLOW_BELOW))
+    if (bytes >= 8 || (bytes == 4 && (value.kind == FLOW_BELOW)))
         return value;
-    if (bytes != 4 || value.kind != FLOW_ARGUMENT)
+    if (bytes != 4 || (value.kind != FLOW_ARGUMENT && value.kind != FLOW_CONSTANT))
         return (struct flow_value){0};
     value.bytes = 4;
     return value;
@@ -110,6 +110,8 @@ static void store(struct flow_state *state, struct flow_value address, unsigned 
 
 static struct flow_value get(const struct flow_state *state, const cs_x86_op *operand)
 {
+    if (operand->type == X86_OP_IMM && operand->size >= 4)
+        return (struct flow_value){FLOW_CONSTANT, operand->imm >= 0 && operand->imm <= INT32_MAX ? 8 : 4, (int32_t)operand->imm};
     if (operand->type == X86_OP_MEM)
         return narrowed(load(state, address_of(state, operand)), operand->size);
     if (operand->type == X86_OP_REG && number_of(operand->reg) != NO_REGISTER)
@@ -196,6 +198,8 @@ static void execute(struct flow *flow, struct flow_state *state)
         return;
     if (id == X86_INS_MOV || id == X86_INS_MOVSXD) {
         set(flow, state, to, get(state, from));
+    } else if (id == X86_INS_XOR && to->type == X86_OP_REG && from->type == X86_OP_REG && to->reg == from->reg && to->size >= 4) {
+        set(flow, state, to, (struct flow_value){FLOW_CONSTANT, 8, 0});
     } else if (id == X86_INS_LEA) {
         set(flow, state, to, narrowed(address_of(state, from), to->size));
     } else if (id == X86_INS_PUSH) {
@@ -291,6 +295,13 @@ static void run(struct flow *flow, uint64_t address, struct flow_state state)
         unsigned id = flow->instruction->id;
         if (is_in_group(flow, CS_GRP_RET) || id == X86_INS_UD2 || id == X86_INS_INT3 || id == X86_INS_HLT)
             return;
+        if (id == X86_INS_CALL && address == flow->goal) {
+            if (flow->reached)
+                meet(flow->result, &state);
+            else
+                *flow->result = state;
+            flow->reached = true;
+        }
         if (!is_in_group(flow, CS_GRP_JUMP))
             execute(flow, &state);
         else if (operand->type == X86_OP_IMM)
@@ -299,13 +310,6 @@ static void run(struct flow *flow, uint64_t address, struct flow_state state)
             jump_computed(flow, &state, get(&state, operand));
         if (id == X86_INS_JMP)
             return;
-        if (id == X86_INS_CALL && address == flow->goal) {
-            if (flow->reached)
-                meet(flow->result, &state);
-            else
-                *flow->result = state;
-            flow->reached = true;
-        }
         if (map_get(&flow->joins, address)) {
             jump(flow, address, &state);
             return;
@@ -313,9 +317,15 @@ static void run(struct flow *flow, uint64_t address, struct flow_state state)
     }
 }
 
+static const int order[] = {GLIMPSE_RDI, GLIMPSE_RSI, GLIMPSE_RDX, GLIMPSE_RCX, GLIMPSE_R8, GLIMPSE_R9};
+
+struct flow_value flow_passed(const struct flow_state *state, int argument)
+{
+    return argument < (int)COUNT_OF(order) ? state->registers[order[argument]] : (struct flow_value){0};
+}
+
 static struct flow_state state_at_entry(void)
 {
-    static const int order[] = {GLIMPSE_RDI, GLIMPSE_RSI, GLIMPSE_RDX, GLIMPSE_RCX, GLIMPSE_R8, GLIMPSE_R9};
     struct flow_state state = {.registers[GLIMPSE_RSP] = {.kind = FLOW_STACK}};
 
     for (int i = 0; i < FLOW_ARGUMENTS; i++) {

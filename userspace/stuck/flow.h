@@ -14,6 +14,7 @@ enum flow_kind {
     FLOW_ARGUMENT, /* its low `bytes` bytes are those of argument `number` */
     FLOW_STACK,    /* rsp at the entry, plus `number` */
     FLOW_ALIGNED,  /* rsp after the function has aligned it, plus `number` */
+    FLOW_CONSTANT, /* `number` itself */
     FLOW_BELOW,    /* less than `number` */
     FLOW_TABLE,    /* the address of the entry, plus `number` */
     FLOW_CASE,     /* one of the `bytes` cases of the switch whose table is there */
@@ -33,11 +34,14 @@ struct flow_state {
     struct flow_value bound; /* FLOW_BELOW, of whatever was last compared with a constant */
 };
 
+/* What a call that is made in this state gets as an argument. */
+struct flow_value flow_passed(const struct flow_state *state, int argument);
+
 struct flow_code {
     /* The bytes at an address and how many follow, or NULL. */
     const uint8_t *(*at)(const void *context, uint64_t address, size_t *bytes);
     const void *context;
 };
 
-/* The state when the call before return_address returns. False if no path from entry is known to get there. */
+/* The state just before the call that returns to return_address. False if no path from entry is known to get there. */
 bool flow_follow(const struct flow_code *code, uint64_t entry, uint64_t return_address, struct flow_state *state);

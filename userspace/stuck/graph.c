@@ -103,13 +103,23 @@ static struct node *node_of(const struct graph *graph, const struct wait_rank *r
     return &graph->nodes[rank - graph->snapshot->ranks.at];
 }
 
+/* Most likely a message that has come before its receive, or a step of a collective. */
+static bool seems_harmless(const struct wait_rank *rank, const struct wait_message *message)
+{
+    bool in_collective = false;
+
+    for (size_t i = 0; i < rank->threads.count; i++)
+        in_collective |= graph_is_collective(graph_function(&rank->threads.at[i]));
+    return message->peer == WAIT_UNKNOWN && (in_collective || message->may_be_arrival);
+}
+
 static bool offers(const struct graph *graph, const struct wait_rank *rank, const struct wait_message *message,
                    const struct wait_rank *other, const struct wait_messages *messages)
 {
     for (size_t i = 0; i < messages->list.count; i++) {
         const struct wait_message *offer = &messages->list.at[i];
-        bool hidden = offer->peer == WAIT_UNKNOWN && messages == &other->pending;
-        if ((graph->strict || !hidden) && graph_may_match(rank, message, other, offer))
+        if (graph_may_match(rank, message, other, offer) &&
+            (graph->strict || messages != &other->pending || !seems_harmless(other, offer)))
             return true;
     }
     return false;

@@ -52,7 +52,7 @@ static void gather(struct verdict *verdict, const struct snapshot *snapshot, con
                                   rank_set_has(&verdict->cycle, number) && is_in_other_collective(gathering, member);
         }
     }
-    gathering->roots_differ &= verdict->cycle.ranges.count > 0;
+    gathering->roots_differ &= verdict->cycle.ranges.count || !gathering->absent.ranges.count;
 }
 
 static const struct wait_message *send_with_other_tag(const struct wait_rank *rank, const struct wait_message *receive,

@@ -120,15 +120,19 @@ static size_t search_data(struct requests *requests, enum family family, uint64_
 
 /*
  * A message that came before its receive has a request too, but one without a communicator. Some transports
- * give none to any request.
+ * give none to any request, and UCX keeps such messages to itself.
  */
-static void drop_arrivals(struct requests *requests)
+static void sort_out_arrivals(struct requests *requests)
 {
     struct wait_messages *pending = &requests->rank->pending;
-    bool has_comms = false;
+    bool has_comms = false, has_ucx = false;
 
-    for (size_t i = 0; i < pending->list.count; i++)
-        has_comms |= pending->list.at[i].comm && pending->list.at[i].kind != WAIT_OTHER;
+    VEC_EACH (mapping, requests->space->maps.list)
+        has_ucx |= !strncmp(mapping_name(mapping), "libucp.", strlen("libucp."));
+    VEC_EACH (message, pending->list) {
+        has_comms |= message->comm && message->kind != WAIT_OTHER;
+        message->may_be_arrival = message->kind == WAIT_RECEIVE && !message->comm && !has_ucx;
+    }
     if (!has_comms || !requests->one_host)
         return;
     __typeof__(pending->list) all = pending->list;
@@ -160,5 +164,5 @@ void requests_read_mpich(struct requests *requests, enum family family)
         if (segment.p_type == PT_LOAD && segment.p_flags & PF_W)
             pools += search_data(requests, family, bias + segment.p_vaddr, segment.p_memsz);
     requests->rank->pending_known &= pools > 0;
-    drop_arrivals(requests);
+    sort_out_arrivals(requests);
 }

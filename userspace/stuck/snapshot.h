@@ -32,6 +32,7 @@ struct wait_message {
     uint32_t comm;     /* in its rank's comms; 0 if unknown */
     bool internal;     /* a step of a collective */
     bool matched;      /* it has met its other side, and data is moving */
+    bool may_be_arrival; /* perhaps no receive, but a message that has come before its receive */
 };
 
 struct wait_messages {

@@ -22,8 +22,8 @@ static json_t *messages_to_json(const struct wait_messages *messages)
 
     for (size_t i = 0; i < messages->list.count; i++) {
         const struct wait_message *message = &messages->list.at[i];
-        json_array_append_new(list, json_pack("[iiiibb]", message->kind, message->peer, message->tag,
-                                              message->comm, message->internal, message->matched));
+        json_array_append_new(list, json_pack("[iiiibbb]", message->kind, message->peer, message->tag,
+                                              message->comm, message->internal, message->matched, message->may_be_arrival));
     }
     return list;
 }
@@ -88,15 +88,16 @@ static bool messages_from_json(struct wait_messages *messages, const struct wait
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
         struct wait_message *message = VEC_PUSH(messages->list);
-        int kind, internal, matched;
-        if (json_unpack(json_array_get(list, i), "[iiiibb]", &kind, &message->peer, &message->tag, &message->comm,
-                        &internal, &matched) ||
+        int kind, internal, matched, arrival;
+        if (json_unpack(json_array_get(list, i), "[iiiibbb]", &kind, &message->peer, &message->tag, &message->comm,
+                        &internal, &matched, &arrival) ||
             !within(kind, 0, WAIT_RECEIVE + 1) || !within(message->peer, WAIT_ANY, JOB_MAX_RANKS) ||
             message->tag < WAIT_ANY || !is_comm(rank, message->comm))
             return false;
         message->kind = (enum wait_kind)kind;
         message->internal = internal;
         message->matched = matched;
+        message->may_be_arrival = arrival;
     }
     return json_is_array(list);
 }

@@ -10,7 +10,7 @@
 #include "base/units.h"
 #include "cmd/commands.h"
 #include "stuck/print.h"
-#include "stuck/survey.h"
+#include "stuck/observe.h"
 
 enum {
     OPTION_JSON = 256,
@@ -98,7 +98,7 @@ static bool look_at_jobs(struct snapshots *snapshots, const struct options *opti
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     find_jobs(&jobs, &options->settings);
     if (jobs.list.count)
-        survey(snapshots, &jobs, options->window_ns);
+        observe(snapshots, &jobs, options->window_ns);
     else if (jobs.without_mpi)
         log_error("no such process has loaded an MPI library; name the ranks' program, not their launcher");
     else if (options->settings.name)
@@ -128,7 +128,7 @@ int cmd_stuck(int argc, char **argv)
                "\vExamples:\n"
                "  sudo mpitrace-bpf stuck lmp\n"
                "  sudo mpitrace-bpf stuck --json --pid 4711"};
-    struct options options = {.window_ns = SURVEY_WINDOW_NS};
+    struct options options = {.window_ns = OBSERVE_WINDOW_NS};
     struct snapshots snapshots = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);

@@ -4,7 +4,7 @@
 #include "stuck/find.h"
 #include "stuck/snapshot.h"
 
-#define SURVEY_WINDOW_NS 700000000
+#define OBSERVE_WINDOW_NS 700000000
 
 /* Adds a snapshot of each job. A thread counts as blocked if it stays in one call for the whole window. */
-void survey(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t window_ns);
+void observe(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t window_ns);

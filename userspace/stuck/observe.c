@@ -2,7 +2,7 @@
  * Three looks. The first finds where each call returns to, and a breakpoint then counts returns. The second
  * and the third enclose the window: a thread that is in that call at both, and has not returned, is blocked.
  */
-#include "stuck/survey.h"
+#include "stuck/observe.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "stuck/inspector.h"
+#include "stuck/traced.h"
 #include "symbols/symbolizer.h"
 
 #define GLIMPSE_TIMEOUT_NS (500 * NS_PER_MS)
@@ -42,12 +43,13 @@ struct subject {
     bool failed;
 };
 
-struct job_survey {
+struct observation {
     const struct found_job *found;
     struct subject *subjects;
     struct inspector inspector;
     struct job *sites;
     struct symbolizer *symbolizer;
+    int64_t opened_ns;
 };
 
 static void list_threads(struct subject *subject)
@@ -69,7 +71,7 @@ static void list_threads(struct subject *subject)
         closedir(tasks);
 }
 
-static uint32_t site_at(struct job_survey *job, const struct process *process, uint64_t address)
+static uint32_t site_at(struct observation *job, const struct process *process, uint64_t address)
 {
     struct maps maps = {0};
     const struct mapping *mapping = address && !maps_read(&maps, process) ? maps_find(&maps, address) : NULL;
@@ -86,7 +88,7 @@ static uint32_t site_at(struct job_survey *job, const struct process *process, u
     return site;
 }
 
-static void look(struct job_survey *job, int which)
+static void look(struct observation *job, int which)
 {
     VEC(struct glimpse *) all = {0};
 
@@ -106,7 +108,7 @@ static void look(struct job_survey *job, int which)
     }
 }
 
-static void set_watches(struct job_survey *job, struct subject *subject)
+static void set_watches(struct observation *job, struct subject *subject)
 {
     const struct inspection *first = &subject->looks[FIRST];
 
@@ -173,6 +175,30 @@ static void settle_thread(const struct subject *subject, struct wait_rank *rank,
     }
 }
 
+static size_t count_known(const struct wait_rank *rank)
+{
+    size_t known = 0;
+
+    for (size_t t = 0; t < rank->threads.count; t++) {
+        const struct wait_thread *thread = &rank->threads.at[t];
+        known += (thread->state != THREAD_UNSEEN) + (thread->comm != 0) + (thread->root >= 0);
+        for (size_t i = 0; i < thread->awaited.list.count; i++)
+            known += thread->awaited.list.at[i].peer != WAIT_UNKNOWN;
+    }
+    return known;
+}
+
+/* Which arguments can be read depends on where in the library a look catches the thread. */
+static void prefer_better_look(struct subject *subject)
+{
+    struct inspection last = subject->looks[CLOSING];
+
+    if (count_known(&subject->looks[OPENING].rank) > count_known(&last.rank)) {
+        subject->looks[CLOSING] = subject->looks[OPENING];
+        subject->looks[OPENING] = last;
+    }
+}
+
 static void settle_rank(struct subject *subject, struct snapshot *snapshot, const char *host, int64_t window_ns)
 {
     const struct found_rank *found = subject->found;
@@ -180,6 +206,7 @@ static void settle_rank(struct subject *subject, struct snapshot *snapshot, cons
     struct wait_rank *rank = &last->rank;
     bool alive = process_is_alive(&found->process);
 
+    prefer_better_look(subject);
     if (subject->failed || !alive)
         inspection_free(last);
     free(rank->host);
@@ -198,7 +225,7 @@ static void settle_rank(struct subject *subject, struct snapshot *snapshot, cons
     *rank = (struct wait_rank){0};
 }
 
-static void name_sites(struct job_survey *job, struct snapshot *snapshot)
+static void name_sites(struct observation *job, struct snapshot *snapshot)
 {
     VEC(uint32_t) sites = {0};
 
@@ -214,7 +241,20 @@ static void name_sites(struct job_survey *job, struct snapshot *snapshot)
     VEC_FREE(sites);
 }
 
-static void finish(struct job_survey *job, struct snapshots *snapshots, int64_t window_ns)
+static void ask_tracer(const struct observation *job, struct snapshot *snapshot)
+{
+    struct snapshot traced;
+
+    if (!traced_ask(snapshot->key, &traced))
+        return;
+    int64_t since_ns = clock_now_ns() - job->opened_ns;
+    VEC_EACH (rank, snapshot->ranks)
+        if (snapshot_rank(&traced, rank->rank))
+            traced_overlay(rank, snapshot_rank(&traced, rank->rank), since_ns);
+    snapshot_free(&traced);
+}
+
+static void finish(struct observation *job, struct snapshots *snapshots, int64_t window_ns)
 {
     const struct found_rank *first = job->found->ranks.at;
     struct snapshot snapshot = {.key = alloc_string(first->identity.key),
@@ -228,6 +268,7 @@ static void finish(struct job_survey *job, struct snapshots *snapshots, int64_t 
     for (size_t i = 0; i < job->found->ranks.count; i++)
         settle_rank(&job->subjects[i], &snapshot, host, window_ns);
     name_sites(job, &snapshot);
+    ask_tracer(job, &snapshot);
     snapshots_join(snapshots, &snapshot);
     for (struct subject *subject = job->subjects; subject < job->subjects + job->found->ranks.count; subject++) {
         for (size_t i = 0; i < subject->watches.count; i++)
@@ -244,9 +285,9 @@ static void finish(struct job_survey *job, struct snapshots *snapshots, int64_t 
     job_free(job->sites);
 }
 
-static void begin(struct job_survey *job, const struct found_job *found)
+static void begin(struct observation *job, const struct found_job *found)
 {
-    *job = (struct job_survey){
+    *job = (struct observation){
         .found = found, .subjects = alloc_zeroed(found->ranks.count, sizeof *job->subjects), .sites = job_new()};
     job->inspector.world_size = found->ranks.at->identity.size;
     job->inspector.one_host = (size_t)job->inspector.world_size == found->ranks.count;
@@ -258,12 +299,13 @@ static void begin(struct job_survey *job, const struct found_job *found)
     look(job, FIRST);
     for (size_t i = 0; i < found->ranks.count; i++)
         set_watches(job, &job->subjects[i]);
+    job->opened_ns = clock_now_ns();
     look(job, OPENING);
 }
 
-void survey(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t window_ns)
+void observe(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t window_ns)
 {
-    struct job_survey *all = alloc_zeroed(jobs->list.count + 1, sizeof *all);
+    struct observation *all = alloc_zeroed(jobs->list.count + 1, sizeof *all);
 
     for (size_t j = 0; j < jobs->list.count; j++)
         begin(&all[j], &jobs->list.at[j]);
