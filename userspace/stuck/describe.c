@@ -44,7 +44,7 @@ static int32_t number_in(const struct call *call, char role, int32_t wildcard)
 
     if (!call_argument(call, role, 4, &value))
         return WAIT_UNKNOWN;
-    return (int32_t)value >= 0 ? (int32_t)value : (int32_t)value == wildcard ? WAIT_ANY : WAIT_UNKNOWN;
+    return (int32_t)value >= 0 ? (int32_t)value : (int32_t)value == wildcard ? WAIT_WILDCARD : WAIT_UNKNOWN;
 }
 
 static bool fits(const struct wait_message *request, const struct wait_message *known)

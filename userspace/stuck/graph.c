@@ -48,7 +48,7 @@ bool graph_may_match(const struct wait_rank *rank, const struct wait_message *me
 {
     const struct wait_message *a = message, *b = other_message;
     bool tags_fit = a->tag == WAIT_UNKNOWN || b->tag == WAIT_UNKNOWN ||
-                    (a->internal == b->internal && (a->tag == WAIT_ANY || b->tag == WAIT_ANY || a->tag == b->tag));
+                    (a->internal == b->internal && (a->tag == WAIT_WILDCARD || b->tag == WAIT_WILDCARD || a->tag == b->tag));
 
     return a->kind != b->kind && tags_fit && (a->peer < 0 || a->peer == other->rank) &&
            (b->peer < 0 || b->peer == rank->rank) &&

@@ -61,7 +61,7 @@ static const struct wait_message *send_with_other_tag(const struct wait_rank *ra
 {
     struct wait_message any_tag = *receive;
 
-    any_tag.tag = WAIT_ANY;
+    any_tag.tag = WAIT_WILDCARD;
     for (size_t i = 0; i < messages->list.count; i++) {
         const struct wait_message *send = &messages->list.at[i];
         if (send->kind == WAIT_SEND && send->peer >= 0 && send->tag >= 0 && send->tag != receive->tag &&
@@ -79,7 +79,7 @@ static void compare_tags(struct verdict *verdict, const struct snapshot *snapsho
         return;
     RANK_SET_EACH (number, &verdict->cycle) {
         const struct wait_rank *sender =
-            receive->peer == number || receive->peer == WAIT_ANY ? snapshot_rank(snapshot, number) : NULL;
+            receive->peer == number || receive->peer == WAIT_WILDCARD ? snapshot_rank(snapshot, number) : NULL;
         const struct wait_message *send = sender ? send_with_other_tag(rank, receive, sender, &sender->pending) : NULL;
         for (size_t i = 0; sender && !send && i < sender->threads.count; i++)
             send = send_with_other_tag(rank, receive, sender, &sender->threads.at[i].awaited);

@@ -60,11 +60,11 @@ static void put_message(FILE *out, const struct wait_rank *rank, const struct wa
 {
     fputs(message->kind == WAIT_SEND ? " to " : " from ", out);
     if (message->peer < 0)
-        fputs(message->peer == WAIT_ANY ? "any rank" : "an unknown rank", out);
+        fputs(message->peer == WAIT_WILDCARD ? "any rank" : "an unknown rank", out);
     else
         fprintf(out, relative ? "own rank%+d" : "rank %d", message->peer - (relative ? rank->rank : 0));
     if (message->tag != WAIT_UNKNOWN)
-        fprintf(out, message->tag == WAIT_ANY ? " with any tag" : " with tag %d", message->tag);
+        fprintf(out, message->tag == WAIT_WILDCARD ? " with any tag" : " with tag %d", message->tag);
     put_comm(out, graph_comm(rank, message->comm));
     if (message->matched)
         fputs(" (data is moving)", out);

@@ -37,8 +37,8 @@ static json_t *message_json(const struct wait_rank *rank, const struct wait_mess
     static const char *const kinds[] = {[WAIT_OTHER] = NULL, [WAIT_SEND] = "send", [WAIT_RECEIVE] = "receive"};
 
     return json_pack("{ss? so so sb sb so}", "kind", kinds[message->kind], "peer", number_json(message->peer), "tag",
-                     number_json(message->tag), "any_source", message->peer == WAIT_ANY, "any_tag",
-                     message->tag == WAIT_ANY, "comm", comm_json(graph_comm(rank, message->comm)));
+                     number_json(message->tag), "any_source", message->peer == WAIT_WILDCARD, "any_tag",
+                     message->tag == WAIT_WILDCARD, "comm", comm_json(graph_comm(rank, message->comm)));
 }
 
 static json_t *thread_json(const struct wait_rank *rank, const struct wait_thread *thread)

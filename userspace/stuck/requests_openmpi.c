@@ -91,9 +91,9 @@ static void read_request(struct requests *requests, const struct request_class *
     bool any = class->kind == WAIT_RECEIVE && tail.peer == ANY_SOURCE;
     if (comm && (any || (tail.peer >= 0 && openmpi_is_a(space, tail.process, "ompi_proc_t")))) {
         message.comm = wait_rank_comm(requests->rank, comm);
-        message.peer = any ? WAIT_ANY : tail.peer;
+        message.peer = any ? WAIT_WILDCARD : tail.peer;
         message.internal = tail.tag < ANY_TAG;
-        message.tag = tail.tag == ANY_TAG ? WAIT_ANY : message.internal ? ~tail.tag : tail.tag;
+        message.tag = tail.tag == ANY_TAG ? WAIT_WILDCARD : message.internal ? ~tail.tag : tail.tag;
     }
     message.matched = class->kind == WAIT_RECEIVE && head.status_tag != ANY_TAG;
     requests_add(requests, address, message);

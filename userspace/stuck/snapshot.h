@@ -9,7 +9,7 @@
 
 /* For ranks and tags. */
 #define WAIT_UNKNOWN (-1)
-#define WAIT_ANY (-2)
+#define WAIT_WILDCARD (-2)
 
 struct wait_comm {
     uint64_t handle; /* in this rank; 0 for a communicator that is not known at all */

@@ -91,8 +91,8 @@ static bool messages_from_json(struct wait_messages *messages, const struct wait
         int kind, internal, matched, arrival;
         if (json_unpack(json_array_get(list, i), "[iiiibbb]", &kind, &message->peer, &message->tag, &message->comm,
                         &internal, &matched, &arrival) ||
-            !within(kind, 0, WAIT_RECEIVE + 1) || !within(message->peer, WAIT_ANY, JOB_MAX_RANKS) ||
-            message->tag < WAIT_ANY || !is_comm(rank, message->comm))
+            !within(kind, 0, WAIT_RECEIVE + 1) || !within(message->peer, WAIT_WILDCARD, JOB_MAX_RANKS) ||
+            message->tag < WAIT_WILDCARD || !is_comm(rank, message->comm))
             return false;
         message->kind = (enum wait_kind)kind;
         message->internal = internal;

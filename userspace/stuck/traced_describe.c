@@ -35,8 +35,8 @@ static void add_message(const struct describing *describing, const struct mpitra
     if (sends || receives) {
         message = (struct wait_message){
             .kind = sends ? WAIT_SEND : WAIT_RECEIVE,
-            .peer = sends ? row->gdst : row->flags & MPITRACE_ANY_SOURCE ? WAIT_ANY : row->gsrc,
-            .tag = row->flags & MPITRACE_ANY_TAG ? WAIT_ANY : row->tag < 0 ? WAIT_UNKNOWN : row->tag,
+            .peer = sends ? row->gdst : row->flags & MPITRACE_ANY_SOURCE ? WAIT_WILDCARD : row->gsrc,
+            .tag = row->flags & MPITRACE_ANY_TAG ? WAIT_WILDCARD : row->tag < 0 ? WAIT_UNKNOWN : row->tag,
             .comm = comm_of(describing, row),
             .matched = function_takes(function_get(row->operation), 'M')};
     } else if (class == CLASS_SEND || class == CLASS_RECV || class == CLASS_SENDRECV) {
