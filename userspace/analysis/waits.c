@@ -19,6 +19,7 @@ struct waits {
     VEC(size_t) free_places;
     struct heap order; /* the delays' places, by when they ended */
     size_t window, until_batch;
+    bool has_posted;
     uint64_t revision; /* of the job, when it was last looked at */
 };
 
@@ -32,7 +33,8 @@ static void look_at_job(struct waits *waits)
             continue;
         lane->traced = true;
         lane->reached_ns = job->ranks.at[rank].begin_ns;
-        lane->epoch = job->ranks.at[rank].late || job->flags & JOB_FILTERED;
+        /* In a growing recording, what was sent to this rank before it appeared has been given up. */
+        lane->epoch = job->ranks.at[rank].late || job->flags & JOB_FILTERED || waits->has_posted;
         critical_path_begin(waits->path, (int32_t)rank, lane->reached_ns);
     }
     waits->revision = job->revision;
@@ -231,6 +233,7 @@ static void post(struct waits *waits, struct lane *lane, const struct mpitrace_e
         .probe = function_table[event->function].class == CLASS_PROBE,
         .need = {.awaited.ns = LONG_AGO, .last.ns = LONG_AGO},
     };
+    waits->has_posted = true;
     end->bytes = end->probe ? MPITRACE_UNKNOWN : end->bytes;
     if (role == MPITRACE_COLLECTIVE)
         collectives_post(waits->collectives, end);

@@ -5,8 +5,10 @@
 #include <stdio.h>
 
 #include "analysis/analysis.h"
-#include "input/input.h"
+#include "input/pipeline.h"
 
+/* Adds the built-in analyses as an analyzer. */
+struct analysis *report_attach(struct pipeline *pipeline, const struct analysis_options *options);
 /* One whole pass over the input, with its filter. The results must be freed before the input is closed. */
 struct results *report_analyze(struct input *input, const struct analysis_options *options);
 
