@@ -72,8 +72,8 @@ static inline uint64_t magnitude(int64_t value)
 }
 
 /* Each of these writes a right-aligned field and a space, and returns the place behind them. */
-static inline char *put_number(char *out, size_t width, bool negative, uint64_t whole, size_t decimals,
-                               uint64_t fraction)
+static char *put_number(char *out, size_t width, bool negative, uint64_t whole, size_t decimals,
+                        uint64_t fraction)
 {
     size_t digits = digit_count(whole);
     char *end = blank_field(out, width, negative + digits + (decimals ? decimals + 1 : 0));
@@ -89,16 +89,58 @@ static inline char *put_number(char *out, size_t width, bool negative, uint64_t 
     return end + 1;
 }
 
-static inline char *put_integer(char *out, size_t width, int64_t value)
+/* The eight digits of a value below 10^8, one in each byte, in the order of writing. Halves, then quarters.
+ */
+static inline uint64_t spread_digits(uint64_t value)
 {
-    return put_number(out, width, value < 0, magnitude(value), 0, 0);
+    uint64_t halves = value / 10000 | value % 10000 << 32;
+    uint64_t hundreds = halves * 10486 >> 20 & 0x0000007f0000007f;
+    uint64_t quarters = hundreds | (halves - 100 * hundreds) << 16;
+    uint64_t tens = quarters * 103 >> 10 & 0x000f000f000f000f;
+
+    return tens | (quarters - 10 * tens) << 8;
+}
+
+/* Those digits as text, with blanks for the leading zeroes ahead of the last kept ones. */
+static inline uint64_t padded_digits(uint64_t value, unsigned kept)
+{
+    uint64_t digits = spread_digits(value);
+    unsigned blank_bits = (unsigned)__builtin_ctzll(digits | 1ULL << 8 * (8 - kept)) & ~7U;
+
+    return digits | 0x2020202020202020 | 0x1010101010101010ULL << blank_bits;
+}
+
+static inline void store(char *out, uint64_t text)
+{
+    memcpy(out, &text, sizeof text);
+}
+
+/* width is 7 to 9. Nearly every value takes one of the short ways. */
+static inline __attribute__((always_inline)) char *put_integer(char *out, size_t width, int64_t value)
+{
+    uint64_t text = 0x312d202020202020; /* -1 */
+
+    if (value < -1 || value >= (width < 8 ? 10000000 : 100000000))
+        return put_number(out, width, value < 0, magnitude(value), 0, 0);
+    if (value >= 0)
+        text = padded_digits((uint64_t)value, 1);
+    out[0] = ' ';
+    store(out + (width > 8), width < 8 ? text >> 8 : text);
+    out[width] = ' ';
+    return out + width + 1;
 }
 
 static inline char *put_seconds(char *out, size_t width, int64_t ns)
 {
     uint64_t us = (magnitude(ns) + 500) / 1000;
 
-    return put_number(out, width, ns < 0 && us, us / 1000000, 6, us % 1000000);
+    if (ns < 0 || us >= 100000000)
+        return put_number(out, width, ns < 0 && us, us / 1000000, 6, us % 1000000);
+    uint64_t text = padded_digits(us, 7);
+    char *end = blank_field(out, width, 0);
+    store(end - 8, (text & ~0xffffULL) | '.' << 8);
+    memcpy(end - 9, &text, 2);
+    return end + 1;
 }
 
 static inline char *put_text(char *out, size_t width, const char *text, size_t length)
@@ -132,7 +174,11 @@ static char *put_gbps(char *out, double gbps)
     /* Near a tie, only the exact value tells which way it rounds. */
     if (rest < 1e-6 || rest > 1 - 1e-6)
         return out + snprintf(out, MAX_WIDTH, "%7.3f ", gbps);
-    return put_number(out, 7, false, rounded / 1000, 3, rounded % 1000);
+    if (rounded >= 1000000)
+        return put_number(out, 7, false, rounded / 1000, 3, rounded % 1000);
+    uint64_t text = padded_digits(rounded, 4);
+    store(out, (text >> 16 & 0xffffff) | (uint64_t)'.' << 24 | text >> 40 << 32 | (uint64_t)' ' << 56);
+    return out + 8;
 }
 
 static char *put_amount(char *out, const struct mpitrace_amount *amount, int64_t elapsed_ns)
@@ -154,7 +200,8 @@ size_t row_format(char *out, const struct mpitrace_event *event, int64_t zero_ns
         !(event->flags & (MPITRACE_PENDING | MPITRACE_UNSEEN | MPITRACE_IN_PROGRESS | MPITRACE_UNTIMED));
     int64_t elapsed_ns =
         ended ? (event->kind == MPITRACE_DONE ? event->done_ns : event->exit_ns) - event->enter_ns : 0;
-    char *at = put_number(out, 9, false, event->id, 0, 0);
+    char *at = event->id <= INT64_MAX ? put_integer(out, 9, (int64_t)event->id)
+                                      : put_number(out, 9, false, event->id, 0, 0);
 
     at = put_text(at, NAME_WIDTH, name, strlen(name));
     at = put_seconds(at, 17, (int64_t)((uint64_t)event->enter_ns - (uint64_t)zero_ns));

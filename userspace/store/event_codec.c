@@ -122,16 +122,22 @@ static uint64_t take_id(struct cursor *in, const struct event_lane *lane)
     return code ? lane->id + code - ((int64_t)code > 0) : MPITRACE_NO_ID;
 }
 
+static size_t pending_hash(const struct mpitrace_event *event)
+{
+    return event_request_key(event) % COUNT_OF(((struct event_encoder *)0)->pending_index);
+}
+
 /* The base for a DONE whose call is still in the ring, or 0. */
 static uint64_t find_call(const struct event_encoder *encoder, const struct mpitrace_event *done)
 {
-    uint64_t serial = map_get(&encoder->pending_index, event_request_key(done));
-    uint64_t age = encoder->history.pending_count - serial;
+    uint64_t age =
+        (encoder->history.pending_count - encoder->pending_index[pending_hash(done)]) % PENDING_RING;
 
-    if (!serial || age >= PENDING_RING)
+    if (age >= encoder->history.pending.count)
         return 0;
     const struct mpitrace_event *call = pending_at(&encoder->history, age);
-    bool same = call->id == done->id && call->enter_ns == done->enter_ns && call->exit_ns == done->exit_ns;
+    bool same = call->rank == done->rank && call->id == done->id && call->enter_ns == done->enter_ns &&
+                call->exit_ns == done->exit_ns;
     return same ? BASE_OF_PENDING(age) : 0;
 }
 
@@ -208,7 +214,7 @@ bool event_encoder_add(struct event_encoder *encoder, const struct mpitrace_even
     }
     remember(history, lane, base, event);
     if (is_pending(event))
-        map_put(&encoder->pending_index, event_request_key(event), history->pending_count);
+        encoder->pending_index[pending_hash(event)] = (uint16_t)history->pending_count;
     if ((uint32_t)event->rank >= encoder->rank_limit)
         encoder->rank_limit = (uint32_t)event->rank + 1;
 
@@ -242,7 +248,7 @@ void event_encoder_reset(struct event_encoder *encoder)
 {
     history_reset(&encoder->history);
     map_free(&encoder->slot_index);
-    map_free(&encoder->pending_index);
+
     for (size_t i = 0; i < COUNT_OF(encoder->parts); i++)
         encoder->parts[i].count = 0;
     encoder->event_count = encoder->rank_limit = 0;

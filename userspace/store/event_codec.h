@@ -34,7 +34,8 @@ struct event_history {
 /* Each starts as all zeroes. */
 struct event_encoder {
     struct event_history history;
-    struct map slot_index, pending_index;
+    struct map slot_index;
+    uint16_t pending_index[1 << 13];      /* by hash: where in the ring a call probably is */
     struct bytes parts[1 + STREAM_COUNT]; /* the streams' lengths, then the streams */
     uint32_t event_count, rank_limit;
 };
