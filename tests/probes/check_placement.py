@@ -1,4 +1,4 @@
-"""check_placement.py LISTING: judges the output of placement with objdump, a decoder that the product does not use."""
+"""check_placement.py LISTING: judges the output of placement with objdump, an independent decoder."""
 import bisect
 import re
 import subprocess
@@ -15,14 +15,15 @@ for line in open(sys.argv[1]):
 with tempfile.NamedTemporaryFile() as file:
     file.write(blob)
     file.flush()
-    text = subprocess.check_output(["objdump", "-Dzb", "binary", "-mi386:x86-64", "--no-show-raw-insn", file.name], text=True)
+    command = ["objdump", "-Dzb", "binary", "-mi386:x86-64", "--no-show-raw-insn", file.name]
+    text = subprocess.check_output(command, text=True)
 listing = {int(at, 16): what.strip() for at, what in re.findall(r"^ *([0-9a-f]+):\t(.*)$", text, re.M)}
 places = sorted(listing)
 
 for name, start, distance, emulated, size in functions:
     site = start + distance
     assert site in listing, f"{name}: the probe is inside an instruction"
-    assert bool(EMULATED.match(listing[site])) == emulated, f"{name}: emulated is {emulated} for {listing[site]}"
+    assert bool(EMULATED.match(listing[site])) == emulated, f"{name}: wrong about {listing[site]}"
     assert emulated or not distance, f"{name}: moved for no gain"
     for at in places[bisect.bisect_left(places, start):bisect.bisect_left(places, start + size)]:
         if branch := re.match(r"(?:bnd )?(?:j\w+|loop\w*) +0x([0-9a-f]+)$", listing[at]):

@@ -136,7 +136,7 @@ static void plugin()
         abort();
     sleep(2);
     for (int i = 0; i < 9; i++)
-        effect = *version();
+        effect = strlen(version());
 }
 
 extern "C" {
@@ -150,7 +150,7 @@ KEEP void burn(int ms)
 
 KEEP void large_frame(int ms)
 {
-    volatile char room[300000];
+    volatile unsigned char room[300000];
     room[0] = 1;
     burn(ms);
     effect = room[0];
@@ -158,7 +158,7 @@ KEEP void large_frame(int ms)
 
 KEEP void growing_frame(int ms)
 {
-    auto *room = (volatile char *)alloca(ms);
+    auto *room = (volatile unsigned char *)alloca(ms);
     room[0] = 1;
     burn(ms);
     effect = room[0];

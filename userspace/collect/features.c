@@ -202,7 +202,6 @@ static bool try_seccomp_return(struct feature *feature)
 static struct {
     bool (*try)(struct feature *feature);
     struct feature feature;
-    bool known;
 } table[FEATURE_LIMIT] = {
     [FEATURE_ARCHITECTURE] = {try_architecture,
                               {"x86-64", true, .cause = "Tracing works on x86-64 only.",
@@ -247,11 +246,12 @@ static struct {
 
 const struct feature *features_get(enum feature_id id)
 {
+    static bool known[FEATURE_LIMIT];
     struct feature *feature = &table[id].feature;
 
-    if (table[id].known)
+    if (known[id])
         return feature;
-    table[id].known = true;
+    known[id] = true;
     feature->untried = id > FEATURE_BTF && !features_get(FEATURE_PRIVILEGES)->present;
     feature->present = !feature->untried && table[id].try(feature);
     if (feature->untried) {

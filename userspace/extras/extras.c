@@ -11,6 +11,8 @@
 #include "extras/rank.h"
 #include "extras/resident.h"
 
+/* Declared again, because the static analyzer believes that no function of a system header frees anything. */
+void bpf_object__destroy_skeleton(struct bpf_object_skeleton *s);
 #include "extras.skel.h"
 
 #define TURN_NS (20 * NS_PER_MS) /* the MPI calls' rings must not wait longer for their turn */

@@ -107,7 +107,7 @@ uint32_t unwinder_take(struct unwinder *unwinder, const struct extras_stack *rec
                         .copy_start = record->copy_start,
                         .copy_bytes = bytes - sizeof *record};
     uint32_t sites[EXTRAS_MAX_FRAMES], stack = 0;
-    size_t first = 0, known = 0;
+    size_t known = 0;
 
     memcpy(walk.frames, record->frames, walk.count * sizeof *walk.frames);
     enum extras_walk end = record->walk == EXTRAS_WALK_NO_RULE ? finish(unwinder, &walk) : record->walk;
@@ -120,10 +120,8 @@ uint32_t unwinder_take(struct unwinder *unwinder, const struct extras_stack *rec
     unwinder->stacks++;
     /* The ABI has the outermost frame of each thread clear rbp. */
     unwinder->cut_stacks += end == EXTRAS_WALK_CUT || known < walk.count || walk.bp;
-    /* A wait belongs to the code that asked for the mutex, not to the C library's insides. */
-    while (record->head.roles & EXTRAS_LOCK_WAIT && first + 1 < known &&
-           job->sites.at[sites[first]].module == job->sites.at[sites[0]].module)
-        first++;
+    /* A wait belongs to the code that called pthread_mutex_lock. */
+    size_t first = record->head.roles & EXTRAS_LOCK_WAIT && known > 1;
     while (known > first)
         stack = job_intern_stack(job, sites[--known], stack);
     return stack;
