@@ -17,6 +17,8 @@ struct counters {
     void (*emit)(void *context, const struct counter_value *value);
     void *context;
     int64_t step_ns;
+    VEC(struct counter_value) before; /* the last value of each counter up to the window's start */
+    struct map places;                /* rank << 32 | counter -> its place in before, from 1 */
     size_t rank_count;
     struct rank_counters ranks[];
 };
@@ -41,14 +43,23 @@ struct counters *counters_new(const struct job *job, const struct filter *filter
 {
     struct counters *self = alloc_zeroed(1, sizeof *self + job->ranks.count * sizeof *self->ranks);
 
-    *self = (struct counters){filter, emit, context, rate_step(job, filter), job->ranks.count};
+    *self = (struct counters){filter, emit, context, rate_step(job, filter), .rank_count = job->ranks.count};
     return self;
 }
 
-static void put(const struct counters *self, struct counter_value value)
+static void put(struct counters *self, struct counter_value value)
 {
-    if (filter_overlaps(self->filter, value.time_ns, value.time_ns))
+    if (self->filter->by_time && value.time_ns <= self->filter->begin_ns) {
+        uint64_t key = (uint64_t)value.rank << 32 | value.counter;
+        if (!map_get(&self->places, key)) {
+            (void)VEC_PUSH(self->before);
+            map_put(&self->places, key, self->before.count);
+        }
+        value.time_ns = self->filter->begin_ns;
+        self->before.at[map_get(&self->places, key) - 1] = value;
+    } else if (filter_overlaps(self->filter, value.time_ns, value.time_ns)) {
         self->emit(self->context, &value);
+    }
 }
 
 static void close_step(struct counters *self, int32_t rank, bool idle_follows)
@@ -120,6 +131,10 @@ void counters_finish(struct counters *self)
 {
     for (size_t rank = 0; rank < self->rank_count; rank++)
         close_step(self, (int32_t)rank, true);
+    VEC_EACH (value, self->before)
+        self->emit(self->context, value);
+    free(self->before.at);
+    map_free(&self->places);
     free(self);
 }
 

@@ -21,7 +21,7 @@ struct counter_value {
 
 struct counters;
 
-/* A counter's values may come out of time order. Only those inside the filter come at all. */
+/* A counter's values may come out of time order. A window begins with the value that held then. */
 struct counters *counters_new(const struct job *job, const struct filter *filter,
                               void (*emit)(void *context, const struct counter_value *value), void *context);
 /* It needs all events, whatever the filter: a request may have been opened before the window. */

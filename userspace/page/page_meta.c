@@ -197,13 +197,13 @@ static json_t *describe_metric(const struct matrix *matrix, enum metric_id metri
     return NULL;
 }
 
-static json_t *describe_matrices(const struct results *results)
+static json_t *describe_matrices(const struct timeline *timeline)
 {
     json_t *list = json_array();
 
     for (int by_host = 0; by_host < 2; by_host++) {
         struct matrix matrix;
-        matrix_make(&matrix, results, by_host, MOST_GROUPS);
+        matrix_make(&matrix, timeline->results, &timeline->waits, by_host, MOST_GROUPS);
         for (enum metric_id metric = 0; metric < METRIC_START; metric++) {
             json_t *described = describe_metric(&matrix, metric);
             if (described)
@@ -216,11 +216,11 @@ static json_t *describe_matrices(const struct results *results)
 
 json_t *page_meta(const struct timeline *timeline, const char *stamp)
 {
-    json_t *meta = json_pack("{so so sI sI sI sI sI ss so}", "title", text(caption_name(timeline->job)),
-                             "facts", take_text(caption_of(timeline->job)), "begin", WHOLE(timeline->begin),
-                             "end", WHOLE(timeline->end), "calls", WHOLE(timeline->calls), "bins",
-                             WHOLE(timeline->bins), "shapes", WHOLE(timeline->shapes.count), "stamp", stamp,
-                             "matrices", describe_matrices(timeline->results));
+    json_t *meta = json_pack(
+        "{so so sI sI sI sI sI ss so}", "title", text(caption_name(timeline->job)), "facts",
+        take_text(caption_of(timeline->results)), "begin", WHOLE(timeline->begin), "end",
+        WHOLE(timeline->end), "calls", WHOLE(timeline->calls), "bins", WHOLE(timeline->bins), "shapes",
+        WHOLE(timeline->shapes.count), "stamp", stamp, "matrices", describe_matrices(timeline));
 
     add_styles(meta);
     add_names(meta, timeline);

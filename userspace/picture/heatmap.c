@@ -196,7 +196,8 @@ static void draw_heading(const struct heatmap *self, double width)
     const struct job *job = self->matrix->results->job;
     const struct metric *metric = &metrics[self->metric];
     char *title = alloc_printf("%s, by %s", metric->title, self->matrix->by_host ? "host" : "rank");
-    char *caption = caption_of(job), *line = alloc_printf("%s · %s", caption_name(job), caption);
+    char *caption = caption_of(self->matrix->results),
+         *line = alloc_printf("%s · %s", caption_name(job), caption);
 
     canvas_text(self->canvas, self->left, 26, title,
                 (struct text_style){19, COLOR_INK, .bold = true, .most_width = width});

@@ -64,7 +64,6 @@ static void add_pair(struct matrix_cell *cell, const struct pair_result *pair)
 {
     if (pair->traffic.count)
         add_traffic(&cell->traffic, &pair->traffic);
-    cell->wait_ns += (double)pair->wait_ns;
     if (pair->latency_ns && (!cell->latency_ns || pair->latency_ns < cell->latency_ns))
         cell->latency_ns = pair->latency_ns;
     cell->sum_gbps += pair->gbps;
@@ -72,7 +71,8 @@ static void add_pair(struct matrix_cell *cell, const struct pair_result *pair)
 }
 
 /* For each rank, the number of its own line or its host's, counted from 1; 0 for a rank that is not shown. */
-static uint32_t *number_lines(const struct results *results, bool by_host, size_t *ranks, size_t *lines)
+static uint32_t *number_lines(const struct results *results, const struct map *waits, bool by_host,
+                              size_t *ranks, size_t *lines)
 {
     const struct job *job = results->job;
 
@@ -90,6 +90,9 @@ static uint32_t *number_lines(const struct results *results, bool by_host, size_
         if ((size_t)pair->src < *ranks && (size_t)pair->dst < *ranks)
             line_of[pair->src] = line_of[pair->dst] = 1;
     }
+    MAP_EACH (slot, waits)
+        if (slot->key >> 32 < *ranks)
+            line_of[slot->key >> 32] = 1;
     *lines = 0;
     for (size_t rank = 0; rank < *ranks; rank++) {
         uint32_t host = rank < job->ranks.count ? job->ranks.at[rank].host : 0;
@@ -103,10 +106,30 @@ static uint32_t *number_lines(const struct results *results, bool by_host, size_
     return line_of;
 }
 
-void matrix_make(struct matrix *matrix, const struct results *results, bool by_host, size_t most_groups)
+void matrix_count_wait(void *waits, const struct wait *wait)
+{
+    uint64_t key = (uint64_t)wait->peer << 32 | (uint32_t)wait->rank;
+    uint64_t sum = map_get(waits, key) + (uint64_t)wait->end_ns - (uint64_t)wait->begin_ns;
+
+    if (sum)
+        map_put(waits, key, sum);
+}
+
+/* NULL unless both ranks are shown. */
+static struct matrix_cell *cell_of(const struct matrix *matrix, const uint32_t *line_of, size_t ranks,
+                                   size_t src, size_t dst)
+{
+    if (src >= ranks || dst >= ranks || !line_of[src] || !line_of[dst])
+        return NULL;
+    return &matrix->cells[(line_of[src] - 1) / matrix->joined * matrix->groups.count +
+                          (line_of[dst] - 1) / matrix->joined];
+}
+
+void matrix_make(struct matrix *matrix, const struct results *results, const struct map *waits, bool by_host,
+                 size_t most_groups)
 {
     size_t ranks, lines;
-    uint32_t *line_of = number_lines(results, by_host, &ranks, &lines);
+    uint32_t *line_of = number_lines(results, waits, by_host, &ranks, &lines);
 
     *matrix = (struct matrix){.results = results, .by_host = by_host, .joined = 1};
     while (lines > matrix->joined * most_groups)
@@ -126,11 +149,15 @@ void matrix_make(struct matrix *matrix, const struct results *results, bool by_h
     matrix->cells = alloc_zeroed(side * side + 1, sizeof *matrix->cells);
     for (size_t i = 0; i < results->pairs.count; i++) {
         const struct pair_result *pair = &results->pairs.at[i];
-        size_t src = (size_t)pair->traffic.src, dst = (size_t)pair->traffic.dst;
-        if (src < ranks && dst < ranks)
-            add_pair(&matrix->cells[(line_of[src] - 1) / matrix->joined * side +
-                                    (line_of[dst] - 1) / matrix->joined],
-                     pair);
+        struct matrix_cell *cell =
+            cell_of(matrix, line_of, ranks, (size_t)pair->traffic.src, (size_t)pair->traffic.dst);
+        if (cell)
+            add_pair(cell, pair);
+    }
+    MAP_EACH (slot, waits) {
+        struct matrix_cell *cell = cell_of(matrix, line_of, ranks, slot->key >> 32, (uint32_t)slot->key);
+        if (cell)
+            cell->wait_ns += (double)slot->value;
     }
     free(line_of);
 }

@@ -1,7 +1,7 @@
 /* One metric of the traffic from each sender to each receiver, by rank or by host. */
 #pragma once
 
-#include "analysis/results.h"
+#include "analysis/analysis.h"
 
 enum metric_id {
     METRIC_BYTES,
@@ -49,8 +49,12 @@ struct matrix {
     struct matrix_cell *cells;
 };
 
+/* Adds to a struct map of who waited for whom. Unlike the results' pairs, it covers collectives too. */
+void matrix_count_wait(void *waits, const struct wait *wait);
+
 /* Neighbours are joined, so that there are at most most_groups. */
-void matrix_make(struct matrix *matrix, const struct results *results, bool by_host, size_t most_groups);
+void matrix_make(struct matrix *matrix, const struct results *results, const struct map *waits, bool by_host,
+                 size_t most_groups);
 void matrix_free(struct matrix *matrix);
 
 /* NAN where there was no traffic, or the value is unknown. */

@@ -86,7 +86,7 @@ static void draw_axis(const struct sheet *sheet)
     const struct timeline *timeline = sheet->timeline;
     double y = sheet->plot.y + sheet->plot.height + 6;
     int64_t step =
-        llround(fmax(1, nice_step((double)(timeline->end - timeline->begin) * 120 / sheet->plot.width)));
+        llround(fmax(1, nice_step((double)(timeline->end - timeline->begin) * 90 / sheet->plot.width)));
     int decimals = (int)fmax(0, 9 - floor(log10((double)step) + 1e-9));
 
     canvas_box(sheet->canvas, (struct box){sheet->plot.x, y, sheet->plot.width, 1}, COLOR_SOFT);
@@ -143,7 +143,7 @@ static void draw_heading(const struct sheet *sheet, const char *title)
 {
     const struct timeline *timeline = sheet->timeline;
     double width = sheet->plot.x + sheet->plot.width - MARGIN;
-    char *caption = caption_of(timeline->job);
+    char *caption = caption_of(timeline->results);
     char *line =
         alloc_printf("%s · %s calls in %s%s%s", caption, units_count(timeline->calls).text,
                      units_duration((double)(timeline->end - timeline->begin)).text,

@@ -35,6 +35,7 @@ void timeline_free(struct timeline *timeline)
     free(timeline->shapes.at);
     free(timeline->texts.at);
     map_free(&timeline->samples);
+    map_free(&timeline->waits);
     map_free(&timeline->track_index);
     map_free(&timeline->shape_index);
     map_free(&timeline->text_index);

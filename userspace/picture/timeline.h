@@ -69,6 +69,7 @@ struct timeline {
     VEC(struct shape) shapes;
     VEC(char *) texts;
     struct map samples; /* rank << 32 | stack -> count */
+    struct map waits;   /* see matrix_count_wait */
     struct map track_index, shape_index, text_index;
 };
 

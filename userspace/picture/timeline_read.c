@@ -3,6 +3,7 @@
 #include "analysis/analysis.h"
 #include "analysis/counters.h"
 #include "analysis/names.h"
+#include "picture/matrix.h"
 
 #define FARTHEST_NS (1LL << 50)
 #define REQUEST_ROWS 4
@@ -298,6 +299,7 @@ static void read_wait(void *context, const struct wait *wait)
 {
     struct reading *self = context;
 
+    matrix_count_wait(&self->timeline->waits, wait);
     if (self->timeline->bins) {
         struct track *track = timeline_track(self->timeline, TRACK_CALLS, wait->rank, wait->thread, 0);
         struct span span = span_of(self, wait->begin_ns, wait->end_ns);
@@ -425,7 +427,7 @@ static void finish(struct reading *self)
     /* A rank that made no call in the window still has its lane. */
     for (int32_t rank = 0; (size_t)rank < self->job->ranks.count; rank++)
         if (!self->extents[rank].seen && self->job->ranks.at[rank].traced &&
-            filter_has_rank(self->filter, rank) && timeline->calls)
+            filter_has_rank(self->filter, rank) && timeline->tracks.count)
             timeline_track(timeline, TRACK_CALLS, rank, 0, 0);
     timeline_arrange(timeline);
     for (size_t i = 0; i < timeline->ranks.count; i++) {

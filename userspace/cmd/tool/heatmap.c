@@ -114,14 +114,14 @@ static char *name_in_folder(const struct arguments *arguments, struct map_choice
 }
 
 static bool write_map(const struct arguments *arguments, const struct input *input,
-                      const struct results *results, struct map_choice choice)
+                      const struct results *results, const struct map *waits, struct map_choice choice)
 {
     char *path = arguments->into_folder ? name_in_folder(arguments, choice) : alloc_string(arguments->output);
     struct matrix matrix;
     struct result_file file;
     bool done = false;
 
-    matrix_make(&matrix, results, choice.by_host, HEATMAP_MOST_GROUPS);
+    matrix_make(&matrix, results, waits, choice.by_host, HEATMAP_MOST_GROUPS);
     if (!matrix.groups.count)
         log_error("there are no ranks to draw: the input has no traffic, or --ranks leaves none");
     else if (input_result_open(input, &file, path))
@@ -139,20 +139,23 @@ static bool write_maps(const struct arguments *arguments, struct input *input)
     static const struct map_choice usual[] = {
         {METRIC_BYTES, true}, {METRIC_MAX_BANDWIDTH, false}, {METRIC_MEAN_BANDWIDTH, false}};
     const struct metric *metric = &metrics[arguments->choice.metric];
-    struct results *results =
-        report_analyze(input, &(struct analysis_options){.profile_only = !metric->needs_matching});
+    struct map waits = {0};
+    struct results *results = report_analyze(
+        input, &(struct analysis_options){
+                   .profile_only = !metric->needs_matching, .wait = matrix_count_wait, .context = &waits});
     bool done = !metric->needs_matching || results->has_waits;
 
     if (!done)
         log_error("%s needs timed calls at both ends: give a recording or the per-rank logs", metric->name);
-    else if (!results->pairs.count)
-        log_warn("the input holds no messages between ranks, so the map is empty");
+    else if (!results->pairs.count && !waits.count)
+        log_warn("the input holds no messages, broadcasts or reductions, so the map is empty");
     if (arguments->chosen || !arguments->into_folder)
-        done = done && write_map(arguments, input, results, arguments->choice);
+        done = done && write_map(arguments, input, results, &waits, arguments->choice);
     else
         for (size_t i = 0; i < COUNT_OF(usual) && done; i++)
-            done = write_map(arguments, input, results, usual[i]);
+            done = write_map(arguments, input, results, &waits, usual[i]);
     results_free(results);
+    map_free(&waits);
     return done;
 }
 

@@ -102,10 +102,10 @@ static bool write_picture(const struct arguments *arguments, struct input *input
     struct result_file file;
     bool done = false;
 
-    if (timeline->ranks.count && input_result_open(input, &file, path))
-        done = result_file_close(&file, render_timeline(file.stream, timeline, &arguments->picture));
-    else if (!timeline->ranks.count)
+    if (!timeline->ranks.count || (!timeline->calls && input_filter(input)->by_function))
         log_error("%s", timeline_why_empty(input));
+    else if (input_result_open(input, &file, path))
+        done = result_file_close(&file, render_timeline(file.stream, timeline, &arguments->picture));
     if (done && strcmp(path, "-") != 0)
         log_info("wrote %s", path);
     timeline_free(timeline);

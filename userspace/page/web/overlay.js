@@ -63,7 +63,7 @@ function paintMarks(scene, bands) {
 /** A bar along the top of the lane that the path is in. @param {Scene} scene @param {Band[]} bands @param {Layout} layout */
 function paintPath(scene, bands, layout) {
   const {pen, start, end, width} = scene, thickness = clamp(Math.round(layout.laneHeight / 8), 1, 4);
-  const columns = Math.ceil(width / Math.ceil(bands.length / 24)), step = (end - start) / columns;
+  const columns = Math.ceil(width / Math.ceil(bands.length / 24 || 1)), step = (end - start) / columns;
   const times = new Float64Array(columns), size = width / columns;
   pen.fillStyle = INK;
   for (const {tracks, main} of bands) {

@@ -5,7 +5,9 @@
 
 const FIRST_ROWS = 200;
 /** They have a better place in the page. */
-const NOT_TABLES = ['findings', 'notes', 'hot_paths'];
+const NOT_TABLES = ['findings', 'notes'];
+/** Columns that only programs need. */
+const NOT_COLUMNS = ['module', 'offset'];
 /** Numbers that name something, and so have no thousands separators. */
 const IDENTIFIERS = /^(rank|src|dst|line|level|tag|pid|.*_rank|.*index)$/;
 
@@ -67,7 +69,8 @@ class Tables {
 
   draw() {
     const rows = [...this.lists.get(this.name) ?? []];
-    const keys = Object.keys(rows[0] ?? {}).filter(key => rows.some(row => row[key] != null && typeof row[key] !== 'object'));
+    const keys = Object.keys(rows[0] ?? {})
+      .filter(key => !NOT_COLUMNS.includes(key) && rows.some(row => row[key] != null && typeof row[key] !== 'object'));
     const numeric = new Set(keys.filter(key => rows.some(row => typeof row[key] === 'number')));
     /** @param {TableRow} row */
     const line = row => element('tr', {}, ...keys.map(key =>

@@ -13,7 +13,7 @@ const LAYERS = /** @type {{type: TrackType, label: string, rows: boolean}[]} */ 
   {type: 'counters', label: 'Counters', rows: true},
 ]);
 
-const MOST_RANKS_WITH_ROWS = 16;
+const MOST_RANKS_WITH_ROWS = 16, MOST_RANKS_WITH_COUNTERS = 2;
 const SHORTEST_VIEW_NS = 20, LONGEST_VIEW_NS = 1e16;
 
 class View {
@@ -47,7 +47,7 @@ class View {
   /** @param {TrackType} type @param {number} rankCount */
   shows(type, rankCount) {
     const rows = LAYERS.some(layer => layer.type === type && layer.rows);
-    return this.switches.get(type) ?? (!rows || rankCount <= MOST_RANKS_WITH_ROWS);
+    return this.switches.get(type) ?? (!rows || rankCount <= (type === 'counters' ? MOST_RANKS_WITH_COUNTERS : MOST_RANKS_WITH_ROWS));
   }
 
   /** Takes the window as it is, even past the run, so that two pages can share a scale. @param {number} start @param {number} duration */
