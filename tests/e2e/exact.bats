@@ -19,6 +19,14 @@ traffic() {
     exact "$1" "$2" "$PROGRAM"
     sections_are_documented "$3"
     works "$3" "$1"
+    [[ $3 != mpich5 ]] || every_function_is_called
+}
+
+# Those that need a second job have tests of their own, but for MPI_Comm_join.
+every_function_is_called() {
+    sed -n '/FN_QUIET/d; s/^FUNCTION([0-9]*, \([^,]*\),.*/MPI_\1/p' "$ROOT/userspace/mpi/functions.def" | sort >all
+    assert_equal "$(awk '{ print $8 }' expected.* | sort -u | comm -23 all - | xargs)" \
+        "MPI_Comm_accept MPI_Comm_connect MPI_Comm_join MPI_Comm_spawn MPI_Comm_spawn_multiple"
 }
 
 threads() {
@@ -89,6 +97,15 @@ sessions_only() {
 @test "ranks that meet through a port" {
     prepare openmpi4 scenes 2
     exact run 2 "$PROGRAM" ports
+}
+
+@test "a spawned process is a job of its own, and has no world rank in its parent's" {
+    local library
+    for library in openmpi4 mpich5; do
+        prepare "$library" spawn 2
+        exact run 2 "$PROGRAM"
+        assert_equal "$(awk '$2 == "MPI_Recv" { print $8, $10, $11 }' out/*/mpi_trace_0.log | xargs)" "0 -1 0 0 -1 0"
+    done
 }
 
 @test "over UCX and OFI an ignored status is right or unknown, never a guess" {
