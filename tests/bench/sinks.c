@@ -41,6 +41,21 @@ static struct output *open_file(void *context __attribute__((unused)), int32_t r
     return output_to_fd(dup(fd));
 }
 
+static void ignore(struct sink *sink __attribute__((unused)),
+                   const struct mpitrace_event *event __attribute__((unused)))
+{
+}
+
+static int64_t simulation_ns(const struct cluster *cluster)
+{
+    struct job *job = cluster_job(cluster, 0);
+    int64_t start_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+
+    cluster_run(cluster, 0, job, &(struct sink){.event = ignore});
+    job_free(job);
+    return clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns;
+}
+
 static double rows_per_second(int ranks, double *bytes_per_row)
 {
     struct cluster cluster = {
@@ -61,7 +76,7 @@ static double rows_per_second(int ranks, double *bytes_per_row)
             exit(1);
         }
     }
-    int64_t took_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns;
+    int64_t took_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns - simulation_ns(&cluster);
     fstat(kept.at[0], &recording);
     *bytes_per_row = (double)recording.st_size / rows;
     while (kept.count)

@@ -158,7 +158,9 @@ static void hold(struct rank_log *log, struct rank_file *file, const struct mpit
     struct held_row *row = log->spare ? log->spare : alloc_zeroed(1, sizeof *row);
 
     log->spare = row->next;
-    *row = (struct held_row){.event = *event};
+    row->event = *event;
+    row->next = NULL;
+    row->awaited = row->overdue = false;
     if (event->kind == MPITRACE_CALL && event->flags & MPITRACE_PENDING &&
         !map_get(&log->requests, event_request_key(event))) {
         row->awaited = true;
