@@ -8,7 +8,6 @@ DOCDIR = $(DATADIR)/doc/mpitrace-bpf
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 MAN_PAGE = $(DATADIR)/man/man1/mpitrace-bpf.1
 COMPLETION = $(DATADIR)/bash-completion/completions/mpitrace-bpf
-TEST_NEEDS += $(BUILD)/mpitrace-bpf.1
 
 # install_configured MODE SOURCE DESTINATION: the scripts name the default place of the command.
 install_configured = install -D -m $(1) $(2) "$(DESTDIR)$(3)" && \
