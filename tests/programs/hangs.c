@@ -117,6 +117,17 @@ static void sendrecv(void)
     MPI_Sendrecv(out, 1, MPI_INT, rank ^ 1, 1, in, 1, MPI_INT, rank ^ 1, 2, WORLD, IGNORE);
 }
 
+static void variety(void)
+{
+    if (rank == 0)
+        MPI_Recv(in, 1, MPI_INT, 2, 21, WORLD, IGNORE);
+    if (rank == 1)
+        MPI_Ssend(out, 1, MPI_INT, 3, 22, WORLD); /* at:variety */
+    if (rank == 2)
+        waitall();
+    MPI_Allreduce(out, in, 1, MPI_INT, MPI_SUM, WORLD);
+}
+
 static void finalized(void)
 {
     if (rank == 1)
@@ -251,17 +262,43 @@ static void sleeper(void)
 
 int main(int argc, char **argv)
 {
-#define KIND(name) {#name, name}
+#define KIND(name)                                                                                           \
+    {                                                                                                        \
+#name, name                                                                                          \
+    }
     static const struct {
         const char *name;
         void (*run)(void);
-    } kinds[] = {KIND(recv_cycle), KIND(ring), KIND(send_cycle), KIND(tags), KIND(skipped_collective), KIND(mismatch),
-        KIND(roots), KIND(waitall), KIND(wait), KIND(wildcards), KIND(split), KIND(probe), KIND(sendrecv),
-        KIND(finalized), KIND(slow_rank), KIND(slow_wildcard), KIND(slow_waitany), KIND(slow_sendrecv), KIND(slow_thread),
-        KIND(slow_operation), KIND(exchange), KIND(long_send), KIND(long_recv), KIND(polling), KIND(sleeper)};
+    } kinds[] = {KIND(recv_cycle),
+                 KIND(ring),
+                 KIND(send_cycle),
+                 KIND(tags),
+                 KIND(skipped_collective),
+                 KIND(mismatch),
+                 KIND(roots),
+                 KIND(waitall),
+                 KIND(wait),
+                 KIND(wildcards),
+                 KIND(split),
+                 KIND(probe),
+                 KIND(sendrecv),
+                 KIND(variety),
+                 KIND(finalized),
+                 KIND(slow_rank),
+                 KIND(slow_wildcard),
+                 KIND(slow_waitany),
+                 KIND(slow_sendrecv),
+                 KIND(slow_thread),
+                 KIND(slow_operation),
+                 KIND(exchange),
+                 KIND(long_send),
+                 KIND(long_recv),
+                 KIND(polling),
+                 KIND(sleeper)};
     int provided;
 
-    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "slow_thread") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &provided);
+    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "slow_thread") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE,
+                    &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     gate("hang", rank);

@@ -19,9 +19,9 @@ enum layer {
 
 static enum layer layer_of(const struct stack *stack, size_t frame)
 {
-    static const char runtime[] =
-        "@(mca_*|lib@(open-pal|open-rte|pmix|prrte|pmi?(2)|uc[cmpst]|fabric|psm2|psm_infinipath|ibverbs|rdmacm|mlx5|"
-        "hcoll|mca_common|*-fi|*openblas|cuda)?([-_p64]*)).so*";
+    static const char runtime[] = "@(mca_*|lib@(open-pal|open-rte|pmix|prrte|pmi?(2)|uc[cmpst]|fabric|psm2|"
+                                  "psm_infinipath|ibverbs|rdmacm|mlx5|"
+                                  "hcoll|mca_common|*-fi|*openblas|cuda)?([-_p64]*)).so*";
     static const char system[] = "@(ld-linux*|lib@(c|m|pthread|rt|dl|stdc++|gcc_s|gfortran|event*)?(-*)).so*";
     const struct mapping *mapping = maps_find(&stack->space->maps, stack->frames.at[frame].inside);
     const char *name = mapping ? mapping_name(mapping) : "";
@@ -144,13 +144,15 @@ static void read_arguments(struct call *call, const struct stack *stack, const s
     if (!frame->end || (rsp.kind == FLOW_STACK && origin != frame->end - 8))
         return;
     for (int i = 0; i < GLIMPSE_RIP; i++)
-        if (state->registers[i].kind == FLOW_ARGUMENT && (frame->registers.known & GLIMPSE_CALLEE_SAVED) >> i & 1)
+        if (state->registers[i].kind == FLOW_ARGUMENT &&
+            (frame->registers.known & GLIMPSE_CALLEE_SAVED) >> i & 1)
             note_copy(call, state->registers[i], frame->registers.value[i], &doubted);
     for (const struct flow_slot *slot = state->slots; slot < state->slots + state->slot_count; slot++) {
         uint64_t value = 0, base = slot->address.kind == FLOW_STACK ? frame->end - 8 : origin;
         uint64_t address = base + (uint64_t)slot->address.number;
         if ((slot->address.kind == FLOW_STACK || rsp.kind == FLOW_ALIGNED) &&
-            address >= frame->registers.value[GLIMPSE_RSP] && stack_read(stack, address, &value, slot->value.bytes))
+            address >= frame->registers.value[GLIMPSE_RSP] &&
+            stack_read(stack, address, &value, slot->value.bytes))
             note_copy(call, slot->value, value, &doubted);
     }
     for (int i = 0; i < FLOW_ARGUMENTS; i++)
@@ -158,17 +160,20 @@ static void read_arguments(struct call *call, const struct stack *stack, const s
             call->known_bytes[i] = 0;
 }
 
-/* A library may have no more use for an argument, but the caller's code still shows those that are constant. */
+/* A library may have no more use for an argument, but the caller's code still shows those that are constant.
+ */
 static void read_constants(struct call *call, const struct stack *stack)
 {
     const struct frame *caller = &stack->frames.at[call->frame + 1];
     struct place place;
-    const struct module_symbol *function =
-        space_place(stack->space, caller->inside, &place) ? module_symbol_at(place.module, place.address) : NULL;
+    const struct module_symbol *function = space_place(stack->space, caller->inside, &place)
+                                               ? module_symbol_at(place.module, place.address)
+                                               : NULL;
     /* gcc enters a function's cold part in the middle. */
-    const struct flow_state *state = function && !strstr(function->name, ".cold")
-                                         ? follow(stack->space, caller->inside - place.address + function->address, caller)
-                                         : NULL;
+    const struct flow_state *state =
+        function && !strstr(function->name, ".cold")
+            ? follow(stack->space, caller->inside - place.address + function->address, caller)
+            : NULL;
 
     for (int i = 0; state && i < FLOW_ARGUMENTS; i++) {
         struct flow_value passed = flow_passed(state, i);

@@ -17,7 +17,8 @@ static const struct constants {
 
 static const struct wait_message unknown_request = {.peer = WAIT_UNKNOWN, .tag = WAIT_UNKNOWN};
 
-void describe_begin(struct description *description, const struct space *space, struct wait_rank *rank, bool one_host)
+void describe_begin(struct description *description, const struct space *space, struct wait_rank *rank,
+                    bool one_host)
 {
     const struct mapping *library = space_mpi(space);
     uint64_t world = space_variable(space, "ompi_mpi_comm_world");
@@ -25,10 +26,13 @@ void describe_begin(struct description *description, const struct space *space, 
                          : library && strstr(mapping_name(library), "mpi_abi") ? FAMILY_ABI
                                                                                : FAMILY_MPICH;
 
-    *description = (struct description){
-        .requests = {.space = space, .rank = rank, .one_host = one_host, .world = world ? world : constants[family].world},
-        .family = family,
-        .null_request = world ? space_variable(space, "ompi_request_null") : constants[family].null_request};
+    *description = (struct description){.requests = {.space = space,
+                                                     .rank = rank,
+                                                     .one_host = one_host,
+                                                     .world = world ? world : constants[family].world},
+                                        .family = family,
+                                        .null_request = world ? space_variable(space, "ompi_request_null")
+                                                              : constants[family].null_request};
     uint32_t entry = wait_rank_comm(rank, description->requests.world);
     rank->comms.at[entry].world = true;
     if (family == FAMILY_OPENMPI)
@@ -49,7 +53,8 @@ static int32_t number_in(const struct call *call, char role, int32_t wildcard)
 
 static bool fits(const struct wait_message *request, const struct wait_message *known)
 {
-    return request->kind == known->kind && !request->internal && (!known->comm || request->comm == known->comm) &&
+    return request->kind == known->kind && !request->internal &&
+           (!known->comm || request->comm == known->comm) &&
            (known->peer == WAIT_UNKNOWN || request->peer == known->peer) &&
            (known->tag == WAIT_UNKNOWN || request->tag == known->tag);
 }
@@ -74,7 +79,8 @@ static const struct wait_message *own_request(struct description *description, c
     const struct wait_message *found = NULL;
     uint64_t start = stack->start, end = stack->frames.at[call->frame].end;
 
-    for (uint64_t at = start - 8UL * GLIMPSE_REGISTERS, i = 0; at < end && at < start + (1 << 20); at += 8, i++) {
+    for (uint64_t at = start - 8UL * GLIMPSE_REGISTERS, i = 0; at < end && at < start + (1 << 20);
+         at += 8, i++) {
         uint64_t word = i < GLIMPSE_REGISTERS ? stack->frames.at[0].registers.value[i] : 0;
         if (at >= start)
             stack_read(stack, at, &word, sizeof word);
@@ -141,7 +147,8 @@ static void add_requests(struct description *description, const struct call *cal
     uint64_t array, count = 1;
 
     if (!call_argument(call, 'Q', 8, &array) ||
-        (function_takes(function_get(function_find(call->name)), 'k') && !call_argument(call, 'k', 4, &count)) ||
+        (function_takes(function_get(function_find(call->name)), 'k') &&
+         !call_argument(call, 'k', 4, &count)) ||
         count > REQUESTS_MAX) {
         /* It waits for one of those that are pending, at least. Their peers, if known, would mislead. */
         thread->partly_done = description->family != FAMILY_OPENMPI && requests->rank->pending_known;
@@ -156,7 +163,8 @@ static void add_requests(struct description *description, const struct call *cal
         space_read(requests->space, array + i * bytes, &handle, bytes);
         uint64_t entry = map_get(&requests->by_handle, handle);
         if (entry != REQUEST_IDLE && handle != description->null_request)
-            *VEC_PUSH(thread->awaited.list) = entry ? requests->rank->pending.list.at[entry - 1] : unknown_request;
+            *VEC_PUSH(thread->awaited.list) =
+                entry ? requests->rank->pending.list.at[entry - 1] : unknown_request;
     }
 }
 
@@ -247,7 +255,8 @@ void describe_end(struct description *description, int32_t world_size)
     for (size_t c = 0; c < description->claims.count; c++) {
         const struct wait_message *claim = &description->claims.at[c];
         struct wait_message *own = NULL;
-        for (struct wait_message *request = pending->list.at; request < pending->list.at + pending->list.count; request++)
+        for (struct wait_message *request = pending->list.at;
+             request < pending->list.at + pending->list.count; request++)
             if (request->kind == claim->kind && (request->comm == claim->comm || (!own && !request->comm)))
                 own = request;
         if (own)

@@ -11,7 +11,8 @@ struct description {
     VEC(struct wait_message) claims; /* blocking calls, each of which has a pending request of its own */
 };
 
-void describe_begin(struct description *description, const struct space *space, struct wait_rank *rank, bool one_host);
+void describe_begin(struct description *description, const struct space *space, struct wait_rank *rank,
+                    bool one_host);
 void describe_call(struct description *description, const struct stack *stack, const struct call *call,
                    struct wait_thread *thread);
 /* Turns peers and roots into world ranks. */

@@ -96,7 +96,8 @@ static struct flow_value load(const struct flow_state *state, struct flow_value 
     return (struct flow_value){0};
 }
 
-static void store(struct flow_state *state, struct flow_value address, unsigned bytes, struct flow_value value)
+static void store(struct flow_state *state, struct flow_value address, unsigned bytes,
+                  struct flow_value value)
 {
     for (size_t i = state->slot_count; i-- > 0;) {
         const struct flow_slot *slot = &state->slots[i];
@@ -111,7 +112,8 @@ static void store(struct flow_state *state, struct flow_value address, unsigned 
 static struct flow_value get(const struct flow_state *state, const cs_x86_op *operand)
 {
     if (operand->type == X86_OP_IMM && operand->size >= 4)
-        return (struct flow_value){FLOW_CONSTANT, operand->imm >= 0 && operand->imm <= INT32_MAX ? 8 : 4, (int32_t)operand->imm};
+        return (struct flow_value){FLOW_CONSTANT, operand->imm >= 0 && operand->imm <= INT32_MAX ? 8 : 4,
+                                   (int32_t)operand->imm};
     if (operand->type == X86_OP_MEM)
         return narrowed(load(state, address_of(state, operand)), operand->size);
     if (operand->type == X86_OP_REG && number_of(operand->reg) != NO_REGISTER)
@@ -119,7 +121,8 @@ static struct flow_value get(const struct flow_state *state, const cs_x86_op *op
     return (struct flow_value){0};
 }
 
-static void set(struct flow *flow, struct flow_state *state, const cs_x86_op *operand, struct flow_value value)
+static void set(struct flow *flow, struct flow_state *state, const cs_x86_op *operand,
+                struct flow_value value)
 {
     int number = operand->type == X86_OP_REG ? number_of(operand->reg) : NO_REGISTER;
 
@@ -140,7 +143,8 @@ static void clobber(struct flow *flow, struct flow_state *state)
 
     if (detail->op_count)
         set(flow, state, &detail->operands[0], (struct flow_value){0});
-    if (detail->op_count > 1 && (flow->instruction->id == X86_INS_XCHG || flow->instruction->id == X86_INS_XADD))
+    if (detail->op_count > 1 &&
+        (flow->instruction->id == X86_INS_XCHG || flow->instruction->id == X86_INS_XADD))
         set(flow, state, &detail->operands[1], (struct flow_value){0});
     if (flow->instruction->id == X86_INS_CMPXCHG)
         state->registers[GLIMPSE_RAX] = (struct flow_value){0};
@@ -152,7 +156,8 @@ static void clobber(struct flow *flow, struct flow_state *state)
 
 static struct flow_value below(uint64_t count)
 {
-    return count && count <= UINT8_MAX ? (struct flow_value){FLOW_BELOW, 0, (int32_t)count} : (struct flow_value){0};
+    return count && count <= UINT8_MAX ? (struct flow_value){FLOW_BELOW, 0, (int32_t)count}
+                                       : (struct flow_value){0};
 }
 
 /* A switch is "lea table, %a; movslq (%a,%i,4), %b; add %a, %b; jmp *%b". */
@@ -174,13 +179,16 @@ static bool execute_switch(struct flow *flow, struct flow_state *state)
         value = below(1ULL << ((8ULL * to->size - (uint64_t)from->imm) & 63));
     } else if (instruction->id == X86_INS_LEA && from->mem.base == X86_REG_RIP) {
         value.kind = FLOW_TABLE;
-        value.number = (int32_t)(instruction->address + instruction->size + (uint64_t)from->mem.disp - flow->entry);
-    } else if (instruction->id == X86_INS_MOVSXD && base != NO_REGISTER && from->mem.scale == 4 && !from->mem.disp &&
-               state->registers[base].kind == FLOW_TABLE && bound.kind) {
+        value.number =
+            (int32_t)(instruction->address + instruction->size + (uint64_t)from->mem.disp - flow->entry);
+    } else if (instruction->id == X86_INS_MOVSXD && base != NO_REGISTER && from->mem.scale == 4 &&
+               !from->mem.disp && state->registers[base].kind == FLOW_TABLE && bound.kind) {
         value = (struct flow_value){FLOW_CASE, (uint8_t)bound.number, state->registers[base].number};
-    } else if (instruction->id == X86_INS_ADD && get(state, to).kind == FLOW_CASE && get(state, from).kind == FLOW_TABLE) {
+    } else if (instruction->id == X86_INS_ADD && get(state, to).kind == FLOW_CASE &&
+               get(state, from).kind == FLOW_TABLE) {
         value = get(state, to);
-    } else if (instruction->id == X86_INS_ADD && get(state, to).kind == FLOW_TABLE && get(state, from).kind == FLOW_CASE) {
+    } else if (instruction->id == X86_INS_ADD && get(state, to).kind == FLOW_TABLE &&
+               get(state, from).kind == FLOW_CASE) {
         value = get(state, from);
     }
     if (value.kind)
@@ -198,7 +206,8 @@ static void execute(struct flow *flow, struct flow_state *state)
         return;
     if (id == X86_INS_MOV || id == X86_INS_MOVSXD) {
         set(flow, state, to, get(state, from));
-    } else if (id == X86_INS_XOR && to->type == X86_OP_REG && from->type == X86_OP_REG && to->reg == from->reg && to->size >= 4) {
+    } else if (id == X86_INS_XOR && to->type == X86_OP_REG && from->type == X86_OP_REG &&
+               to->reg == from->reg && to->size >= 4) {
         set(flow, state, to, (struct flow_value){FLOW_CONSTANT, 8, 0});
     } else if (id == X86_INS_LEA) {
         set(flow, state, to, narrowed(address_of(state, from), to->size));
@@ -211,7 +220,8 @@ static void execute(struct flow *flow, struct flow_state *state)
         set(flow, state, to, value);
     } else if ((id == X86_INS_ADD || id == X86_INS_SUB) && from->type == X86_OP_IMM) {
         set(flow, state, to, plus(get(state, to), id == X86_INS_ADD ? from->imm : -from->imm));
-    } else if (id == X86_INS_AND && to->type == X86_OP_REG && to->reg == X86_REG_RSP && rsp->kind == FLOW_STACK) {
+    } else if (id == X86_INS_AND && to->type == X86_OP_REG && to->reg == X86_REG_RSP &&
+               rsp->kind == FLOW_STACK) {
         *rsp = (struct flow_value){.kind = FLOW_ALIGNED};
     } else if (id == X86_INS_CALL) {
         for (int i = 0; i < GLIMPSE_RIP; i++)
@@ -264,7 +274,8 @@ static void jump_computed(struct flow *flow, const struct flow_state *state, str
     struct flow_value rsp = state->registers[GLIMPSE_RSP];
     uint64_t table = flow->entry + (uint64_t)target.number;
     size_t bytes = 0;
-    const uint8_t *cases = target.kind == FLOW_CASE ? flow->code->at(flow->code->context, table, &bytes) : NULL;
+    const uint8_t *cases =
+        target.kind == FLOW_CASE ? flow->code->at(flow->code->context, table, &bytes) : NULL;
 
     if (!cases || bytes < sizeof(int32_t) * target.bytes) {
         /* With its frame gone, the function ends in a call of another. */
@@ -333,12 +344,14 @@ static struct flow_state state_at_entry(void)
         if (i < (int)COUNT_OF(order))
             state.registers[order[i]] = argument;
         else
-            store(&state, plus(state.registers[GLIMPSE_RSP], 8 * (i + 1L - (int)COUNT_OF(order))), 8, argument);
+            store(&state, plus(state.registers[GLIMPSE_RSP], 8 * (i + 1L - (int)COUNT_OF(order))), 8,
+                  argument);
     }
     return state;
 }
 
-bool flow_follow(const struct flow_code *code, uint64_t entry, uint64_t return_address, struct flow_state *state)
+bool flow_follow(const struct flow_code *code, uint64_t entry, uint64_t return_address,
+                 struct flow_state *state)
 {
     struct flow flow = {.code = code, .entry = entry, .goal = return_address, .result = state};
     struct flow_state first = state_at_entry();

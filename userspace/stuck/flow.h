@@ -43,5 +43,7 @@ struct flow_code {
     const void *context;
 };
 
-/* The state just before the call that returns to return_address. False if no path from entry is known to get there. */
-bool flow_follow(const struct flow_code *code, uint64_t entry, uint64_t return_address, struct flow_state *state);
+/* The state just before the call that returns to return_address. False if no path from entry is known to get
+ * there. */
+bool flow_follow(const struct flow_code *code, uint64_t entry, uint64_t return_address,
+                 struct flow_state *state);

@@ -43,12 +43,13 @@ bool graph_may_be_same(const struct wait_comm *a, const struct wait_comm *b)
             !memcmp(a->members.ranges.at, b->members.ranges.at, count * sizeof *a->members.ranges.at));
 }
 
-bool graph_may_match(const struct wait_rank *rank, const struct wait_message *message, const struct wait_rank *other,
-                     const struct wait_message *other_message)
+bool graph_may_match(const struct wait_rank *rank, const struct wait_message *message,
+                     const struct wait_rank *other, const struct wait_message *other_message)
 {
     const struct wait_message *a = message, *b = other_message;
     bool tags_fit = a->tag == WAIT_UNKNOWN || b->tag == WAIT_UNKNOWN ||
-                    (a->internal == b->internal && (a->tag == WAIT_WILDCARD || b->tag == WAIT_WILDCARD || a->tag == b->tag));
+                    (a->internal == b->internal &&
+                     (a->tag == WAIT_WILDCARD || b->tag == WAIT_WILDCARD || a->tag == b->tag));
 
     return a->kind != b->kind && tags_fit && (a->peer < 0 || a->peer == other->rank) &&
            (b->peer < 0 || b->peer == rank->rank) &&
@@ -69,12 +70,13 @@ static bool is_one_of(const struct function *function, const enum function_id *i
 
 bool graph_is_collective(const struct function *function)
 {
-    static const enum function_id others[] = {FN_Finalize,    FN_Comm_dup,   FN_Comm_split,   FN_Comm_split_type,
-                                              FN_Comm_create, FN_Cart_create, FN_Cart_sub,    FN_Win_create,
-                                              FN_Win_allocate, FN_File_open,  FN_NONE};
+    static const enum function_id others[] = {
+        FN_Finalize, FN_Comm_dup,   FN_Comm_split,   FN_Comm_split_type, FN_Comm_create, FN_Cart_create,
+        FN_Cart_sub, FN_Win_create, FN_Win_allocate, FN_File_open,       FN_NONE};
 
     return is_one_of(function, others) ||
-           (function_is_collective(function) && function->class != CLASS_NEIGHBOR && !function_takes(function, 'q'));
+           (function_is_collective(function) && function->class != CLASS_NEIGHBOR &&
+            !function_takes(function, 'q'));
 }
 
 bool graph_is_rendezvous(const struct wait_thread *thread, const struct function *function)
@@ -113,8 +115,9 @@ static bool seems_harmless(const struct wait_rank *rank, const struct wait_messa
     return message->peer == WAIT_UNKNOWN && (in_collective || message->may_be_arrival);
 }
 
-static bool offers(const struct graph *graph, const struct wait_rank *rank, const struct wait_message *message,
-                   const struct wait_rank *other, const struct wait_messages *messages)
+static bool offers(const struct graph *graph, const struct wait_rank *rank,
+                   const struct wait_message *message, const struct wait_rank *other,
+                   const struct wait_messages *messages)
 {
     for (size_t i = 0; i < messages->list.count; i++) {
         const struct wait_message *offer = &messages->list.at[i];
@@ -125,8 +128,8 @@ static bool offers(const struct graph *graph, const struct wait_rank *rank, cons
     return false;
 }
 
-static bool may_answer(const struct graph *graph, const struct wait_rank *rank, const struct wait_message *message,
-                       const struct wait_rank *other)
+static bool may_answer(const struct graph *graph, const struct wait_rank *rank,
+                       const struct wait_message *message, const struct wait_rank *other)
 {
     if (!other || !node_of(graph, other)->stuck || offers(graph, rank, message, other, &other->pending))
         return true;
@@ -137,26 +140,28 @@ static bool may_answer(const struct graph *graph, const struct wait_rank *rank, 
 }
 
 /* Whether the message can never complete. If so, adds whom it waits for to edges, unless that is NULL. */
-static bool is_hopeless(const struct graph *graph, const struct wait_rank *rank, const struct wait_message *message,
-                        struct rank_set *edges)
+static bool is_hopeless(const struct graph *graph, const struct wait_rank *rank,
+                        const struct wait_message *message, struct rank_set *edges)
 {
     const struct rank_set *members = &graph_comm(rank, message->comm)->members;
     struct rank_range only = {message->peer, message->peer};
     struct rank_set one = {{&only, 1, 1}};
-    const struct rank_set *peers = message->peer >= 0 ? &one : members->ranges.count ? members : &graph->world;
+    const struct rank_set *peers = message->peer >= 0      ? &one
+                                   : members->ranges.count ? members
+                                                           : &graph->world;
 
     /* A communicator whose members are unknown may reach a job that was spawned or connected. */
     if (message->kind == WAIT_OTHER || message->matched || (graph->strict && peers == &graph->world))
         return false;
-    RANK_SET_EACH (peer, peers)
-        if (may_answer(graph, rank, message, snapshot_rank(graph->snapshot, peer)))
-            return false;
+    RANK_SET_EACH(peer, peers)
+    if (may_answer(graph, rank, message, snapshot_rank(graph->snapshot, peer)))
+        return false;
     if (!edges)
         return true;
     bool alone = peers->ranges.count == 1 && peers->ranges.at->first == peers->ranges.at->last;
-    RANK_SET_EACH (peer, peers)
-        if (peer != rank->rank || alone)
-            rank_set_add(edges, peer);
+    RANK_SET_EACH(peer, peers)
+    if (peer != rank->rank || alone)
+        rank_set_add(edges, peer);
     return true;
 }
 
@@ -173,18 +178,21 @@ static bool has_unclear_thread(const struct wait_rank *rank)
  * Whether a member that is stuck elsewhere is missing from the collective. To be sure that it has not just
  * left, each member that is inside must have had the time to finish.
  */
-static bool misses_member(const struct graph *graph, const struct wait_rank *rank, const struct wait_thread *thread,
-                          bool to_prove, struct rank_set *edges)
+static bool misses_member(const struct graph *graph, const struct wait_rank *rank,
+                          const struct wait_thread *thread, bool to_prove, struct rank_set *edges)
 {
     const struct wait_comm *comm = graph_comm(rank, thread->comm);
-    const struct rank_set *members = graph->strict || comm->members.ranges.count ? &comm->members : &graph->world;
+    const struct rank_set *members =
+        graph->strict || comm->members.ranges.count ? &comm->members : &graph->world;
     bool misses = false;
 
-    RANK_SET_EACH (number, members) {
+    RANK_SET_EACH(number, members)
+    {
         const struct wait_rank *member = snapshot_rank(graph->snapshot, number);
         const struct wait_thread *partner = member ? graph_partner(rank, thread, member) : NULL;
-        if (to_prove && (!member || comm->inter || member->state != PROCESS_LIVE || has_unclear_thread(member) ||
-                         (partner && (partner->state != THREAD_BLOCKED || member->busy))))
+        if (to_prove &&
+            (!member || comm->inter || member->state != PROCESS_LIVE || has_unclear_thread(member) ||
+             (partner && (partner->state != THREAD_BLOCKED || member->busy))))
             return false;
         if (!member || partner || !node_of(graph, member)->stuck)
             continue;
@@ -204,7 +212,8 @@ static bool is_stuck_in_collective(const struct graph *graph, const struct wait_
     for (size_t i = 0; i < rank->pending.list.count; i++)
         has_step |= rank->pending.list.at[i].internal && rank->pending.list.at[i].comm == thread->comm;
     if (!has_step && graph->strict &&
-        !(graph_is_rendezvous(thread, graph_function(thread)) && misses_member(graph, rank, thread, true, NULL)))
+        !(graph_is_rendezvous(thread, graph_function(thread)) &&
+          misses_member(graph, rank, thread, true, NULL)))
         return false;
     if (misses_member(graph, rank, thread, false, edges))
         return true;
@@ -214,8 +223,8 @@ static bool is_stuck_in_collective(const struct graph *graph, const struct wait_
     return has_step;
 }
 
-static bool is_stuck_thread(const struct graph *graph, const struct wait_rank *rank, const struct wait_thread *thread,
-                            struct rank_set *edges)
+static bool is_stuck_thread(const struct graph *graph, const struct wait_rank *rank,
+                            const struct wait_thread *thread, struct rank_set *edges)
 {
     const struct function *function = graph_function(thread);
     size_t hopeless = 0;
@@ -224,7 +233,8 @@ static bool is_stuck_thread(const struct graph *graph, const struct wait_rank *r
         return is_stuck_in_collective(graph, rank, thread, edges);
     for (size_t i = 0; i < thread->awaited.list.count; i++)
         hopeless += is_hopeless(graph, rank, &thread->awaited.list.at[i], edges);
-    bool needs_one = thread->partly_done || function == function_get(FN_Waitany) || function == function_get(FN_Waitsome);
+    bool needs_one =
+        thread->partly_done || function == function_get(FN_Waitany) || function == function_get(FN_Waitsome);
     return hopeless && (!needs_one || hopeless == thread->awaited.list.count);
 }
 
@@ -298,7 +308,8 @@ void graph_solve(const struct snapshot *snapshot, enum graph_standard standard, 
                  struct rank_set *cycle)
 {
     size_t count = snapshot->ranks.count;
-    struct graph graph = {snapshot, standard == GRAPH_PROOF, alloc_zeroed(count + 1, sizeof *graph.nodes), {{0}}};
+    struct graph graph = {
+        snapshot, standard == GRAPH_PROOF, alloc_zeroed(count + 1, sizeof *graph.nodes), {{0}}};
     uint32_t order = 0;
 
     *VEC_PUSH(graph.world.ranges) = (struct rank_range){0, snapshot->world_size - 1};

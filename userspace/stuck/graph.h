@@ -17,8 +17,8 @@ void graph_solve(const struct snapshot *snapshot, enum graph_standard standard, 
 const struct wait_comm *graph_comm(const struct wait_rank *rank, uint32_t comm);
 bool graph_may_be_same(const struct wait_comm *a, const struct wait_comm *b);
 /* Whether a message of one rank and one of another may be the two sides of the same. */
-bool graph_may_match(const struct wait_rank *rank, const struct wait_message *message, const struct wait_rank *other,
-                     const struct wait_message *other_message);
+bool graph_may_match(const struct wait_rank *rank, const struct wait_message *message,
+                     const struct wait_rank *other, const struct wait_message *other_message);
 const struct function *graph_function(const struct wait_thread *thread);
 /* Whether it is a blocking call that all members of its communicator must make. */
 bool graph_is_collective(const struct function *function);
@@ -30,4 +30,5 @@ const struct wait_thread *graph_partner(const struct wait_rank *rank, const stru
 
 #define RANK_SET_EACH(rank, set)                                                                             \
     for (size_t rank##_at = 0; rank##_at < (set)->ranges.count; rank##_at++)                                 \
-        for (int32_t rank = (set)->ranges.at[rank##_at].first; (rank) <= (set)->ranges.at[rank##_at].last; (rank)++)
+        for (int32_t rank = (set)->ranges.at[rank##_at].first; (rank) <= (set)->ranges.at[rank##_at].last;   \
+             (rank)++)

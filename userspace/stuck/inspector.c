@@ -59,11 +59,17 @@ static json_t *converse(struct inspector *inspector, const struct glimpse *glimp
     if (!err)
         err = send_files(inspector, process, maps_text);
     if (!err)
-        err = tell(inspector, &(struct inspector_request){.kind = INSPECTOR_PROCESS, .inode = program.st_ino, .world_size = inspector->world_size, .one_host = inspector->one_host},
+        err = tell(inspector,
+                   &(struct inspector_request){.kind = INSPECTOR_PROCESS,
+                                               .inode = program.st_ino,
+                                               .world_size = inspector->world_size,
+                                               .one_host = inspector->one_host},
                    maps_text, strlen(maps_text), glimpses->memory);
     for (const struct glimpse *glimpse = glimpses; !err && glimpse < glimpses + count; glimpse++) {
-        struct inspector_request request = {
-            .kind = INSPECTOR_THREAD, .tid = glimpse->tid, .asleep = glimpse->asleep, .registers = glimpse->registers};
+        struct inspector_request request = {.kind = INSPECTOR_THREAD,
+                                            .tid = glimpse->tid,
+                                            .asleep = glimpse->asleep,
+                                            .registers = glimpse->registers};
         err = tell(inspector, &request, glimpse->stack, glimpse->stack_bytes, -1);
     }
     if (!err)
@@ -84,12 +90,14 @@ bool inspector_ask(struct inspector *inspector, const struct glimpse *glimpses, 
     char *maps_text = count ? io_read_file(glimpses->process->dir_fd, "maps", 32 << 20, NULL) : NULL;
     json_t *reply = maps_text ? converse(inspector, glimpses, count, maps_text) : NULL;
 
-    *inspection = (struct inspection){.digest = (uint64_t)json_integer_value(json_object_get(reply, "digest"))};
+    *inspection =
+        (struct inspection){.digest = (uint64_t)json_integer_value(json_object_get(reply, "digest"))};
     bool valid = wait_rank_from_json(&inspection->rank, json_object_get(reply, "rank"));
     for (size_t i = 0; i < inspection->rank.threads.count; i++) {
         json_t *marks = json_array_get(json_object_get(reply, "marks"), i);
-        *VEC_PUSH(inspection->marks) = (struct thread_marks){(uint64_t)json_integer_value(json_array_get(marks, 0)),
-                                                             (uint64_t)json_integer_value(json_array_get(marks, 1))};
+        *VEC_PUSH(inspection->marks) =
+            (struct thread_marks){(uint64_t)json_integer_value(json_array_get(marks, 0)),
+                                  (uint64_t)json_integer_value(json_array_get(marks, 1))};
     }
     json_decref(reply);
     free(maps_text);

@@ -39,8 +39,8 @@ struct thread_marks {
 };
 
 struct inspection {
-    struct wait_rank rank; /* threads in a call are THREAD_INSIDE */
-    uint64_t digest;       /* of the library's requests: changes as messages move */
+    struct wait_rank rank;          /* threads in a call are THREAD_INSIDE */
+    uint64_t digest;                /* of the library's requests: changes as messages move */
     VEC(struct thread_marks) marks; /* for each of its threads */
 };
 

@@ -50,7 +50,8 @@ static void add_thread(struct session *session, const struct inspector_request *
     }
     if (!call.of_library) {
         *VEC_PUSH(session->rank.threads) = thread;
-        json_array_append_new(session->marks, json_pack("[II]", (json_int_t)call.way_out, (json_int_t)call.site));
+        json_array_append_new(session->marks,
+                              json_pack("[II]", (json_int_t)call.way_out, (json_int_t)call.site));
     }
     VEC_FREE(stack.frames);
 }
@@ -58,7 +59,8 @@ static void add_thread(struct session *session, const struct inspector_request *
 static int report(struct session *session)
 {
     describe_end(&session->description, session->world_size);
-    json_t *reply = json_pack("{sI so so}", "digest", (json_int_t)session->description.requests.digest, "rank", wait_rank_to_json(&session->rank), "marks", session->marks);
+    json_t *reply = json_pack("{sI so so}", "digest", (json_int_t)session->description.requests.digest,
+                              "rank", wait_rank_to_json(&session->rank), "marks", session->marks);
     char *text = json_dumps(reply, JSON_COMPACT);
     int err = text ? helper_send(HELPER_SOCKET, text, strlen(text), -1, -1) : -1;
 
@@ -84,7 +86,8 @@ int inspector_serve(void)
             *VEC_PUSH(session.files.list) =
                 (struct space_file){.device = request->device, .inode = request->inode, .fd = file};
         } else if (request->kind == INSPECTOR_PROCESS) {
-            session.space = (struct space){.memory = file, .program_inode = request->inode, .files = &session.files};
+            session.space =
+                (struct space){.memory = file, .program_inode = request->inode, .files = &session.files};
             maps_parse(&session.space.maps, (char *)(request + 1));
             session.world_size = request->world_size;
             session.marks = json_array();

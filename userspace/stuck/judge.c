@@ -19,7 +19,8 @@ static bool is_in_other_collective(const struct gathering *gathering, const stru
         const struct function *function = graph_function(thread);
         if (thread->state == THREAD_BLOCKED && thread->comm && graph_is_collective(function) &&
             function->class != CLASS_FINALIZE &&
-            graph_may_be_same(graph_comm(member, thread->comm), graph_comm(gathering->rank, gathering->thread->comm)))
+            graph_may_be_same(graph_comm(member, thread->comm),
+                              graph_comm(gathering->rank, gathering->thread->comm)))
             return true;
     }
     return false;
@@ -39,23 +40,27 @@ static void gather(struct verdict *verdict, const struct snapshot *snapshot, con
     }
     struct gathering *gathering = VEC_PUSH(verdict->gatherings);
     *gathering = (struct gathering){.rank = rank, .thread = thread};
-    RANK_SET_EACH (number, &comm->members) {
+    RANK_SET_EACH(number, &comm->members)
+    {
         const struct wait_rank *member = snapshot_rank(snapshot, number);
         const struct wait_thread *partner = member ? graph_partner(rank, thread, member) : NULL;
         if (partner) {
             rank_set_add(&gathering->inside, number);
-            gathering->roots_differ |= partner->state == THREAD_BLOCKED && !comm->inter && thread->root >= 0 &&
-                                       partner->root >= 0 && partner->root != thread->root;
+            gathering->roots_differ |= partner->state == THREAD_BLOCKED && !comm->inter &&
+                                       thread->root >= 0 && partner->root >= 0 &&
+                                       partner->root != thread->root;
         } else if (!rank_set_has(&verdict->unseen, number)) {
             rank_set_add(&gathering->absent, number);
             gathering->clashes |= member && graph_function(thread)->class != CLASS_FINALIZE &&
-                                  rank_set_has(&verdict->cycle, number) && is_in_other_collective(gathering, member);
+                                  rank_set_has(&verdict->cycle, number) &&
+                                  is_in_other_collective(gathering, member);
         }
     }
     gathering->roots_differ &= verdict->cycle.ranges.count || !gathering->absent.ranges.count;
 }
 
-static const struct wait_message *send_with_other_tag(const struct wait_rank *rank, const struct wait_message *receive,
+static const struct wait_message *send_with_other_tag(const struct wait_rank *rank,
+                                                      const struct wait_message *receive,
                                                       const struct wait_rank *sender,
                                                       const struct wait_messages *messages)
 {
@@ -72,15 +77,18 @@ static const struct wait_message *send_with_other_tag(const struct wait_rank *ra
 }
 
 /* Among ranks that go on, messages with other tags are everyday; so only between those that are stuck. */
-static void compare_tags(struct verdict *verdict, const struct snapshot *snapshot, const struct wait_rank *rank,
-                         const struct wait_message *receive)
+static void compare_tags(struct verdict *verdict, const struct snapshot *snapshot,
+                         const struct wait_rank *rank, const struct wait_message *receive)
 {
     if (receive->kind != WAIT_RECEIVE || receive->tag < 0 || receive->internal || receive->matched)
         return;
-    RANK_SET_EACH (number, &verdict->cycle) {
-        const struct wait_rank *sender =
-            receive->peer == number || receive->peer == WAIT_WILDCARD ? snapshot_rank(snapshot, number) : NULL;
-        const struct wait_message *send = sender ? send_with_other_tag(rank, receive, sender, &sender->pending) : NULL;
+    RANK_SET_EACH(number, &verdict->cycle)
+    {
+        const struct wait_rank *sender = receive->peer == number || receive->peer == WAIT_WILDCARD
+                                             ? snapshot_rank(snapshot, number)
+                                             : NULL;
+        const struct wait_message *send =
+            sender ? send_with_other_tag(rank, receive, sender, &sender->pending) : NULL;
         for (size_t i = 0; sender && !send && i < sender->threads.count; i++)
             send = send_with_other_tag(rank, receive, sender, &sender->threads.at[i].awaited);
         if (send) {
@@ -121,7 +129,8 @@ static void sort_ranks(struct verdict *verdict, const struct snapshot *snapshot)
 static bool polls(const struct wait_rank *rank)
 {
     for (size_t i = 0; i < rank->threads.count; i++)
-        if (rank->threads.at[i].state == THREAD_PASSING && graph_function(&rank->threads.at[i])->flags & FN_POLL)
+        if (rank->threads.at[i].state == THREAD_PASSING &&
+            graph_function(&rank->threads.at[i])->flags & FN_POLL)
             return true;
     return false;
 }
@@ -134,8 +143,8 @@ static enum verdict_kind without_cycle(const struct verdict *verdict, const stru
         return verdict->dead.ranges.count ? VERDICT_DEAD_RANK : VERDICT_WAITING;
     for (size_t i = 0; i < snapshot->ranks.count; i++) {
         const struct wait_rank *rank = &snapshot->ranks.at[i];
-        active |= rank->state == PROCESS_LIVE &&
-                  (rank->busy || has_thread(rank, THREAD_COMPUTING) || (has_thread(rank, THREAD_PASSING) && !polls(rank)));
+        active |= rank->state == PROCESS_LIVE && (rank->busy || has_thread(rank, THREAD_COMPUTING) ||
+                                                  (has_thread(rank, THREAD_PASSING) && !polls(rank)));
         polling |= polls(rank);
         resting |= rank->state == PROCESS_STOPPED || has_thread(rank, THREAD_ASLEEP);
         unclear |= has_thread(rank, THREAD_INSIDE);
@@ -162,7 +171,8 @@ void judge(struct verdict *verdict, const struct snapshot *snapshot)
             if (thread->state != THREAD_BLOCKED)
                 continue;
             gather(verdict, snapshot, rank, thread);
-            for (size_t m = 0; m < thread->awaited.list.count && rank_set_has(&verdict->cycle, rank->rank); m++)
+            for (size_t m = 0; m < thread->awaited.list.count && rank_set_has(&verdict->cycle, rank->rank);
+                 m++)
                 compare_tags(verdict, snapshot, rank, &thread->awaited.list.at[m]);
         }
     }

@@ -64,7 +64,8 @@ static void list_threads(struct subject *subject)
     for (struct dirent *entry; tasks && (entry = readdir(tasks));) {
         pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
         if (tid > 0 && subject->glimpses.count < MAX_THREADS)
-            *VEC_PUSH(subject->glimpses) = (struct glimpse){.process = process, .memory = subject->memory, .tid = tid};
+            *VEC_PUSH(subject->glimpses) =
+                (struct glimpse){.process = process, .memory = subject->memory, .tid = tid};
     }
     subject->failed |= subject->glimpses.count == MAX_THREADS;
     if (tasks)
@@ -199,7 +200,8 @@ static void prefer_better_look(struct subject *subject)
     }
 }
 
-static void settle_rank(struct subject *subject, struct snapshot *snapshot, const char *host, int64_t window_ns)
+static void settle_rank(struct subject *subject, struct snapshot *snapshot, const char *host,
+                        int64_t window_ns)
 {
     const struct found_rank *found = subject->found;
     struct inspection *last = &subject->looks[CLOSING];
@@ -231,8 +233,8 @@ static void name_sites(struct observation *job, struct snapshot *snapshot)
 
     for (size_t i = 0; i < snapshot->ranks.count; i++)
         for (size_t t = 0; t < snapshot->ranks.at[i].threads.count; t++)
-            *VEC_PUSH(sites) =
-                site_at(job, &job->subjects[i].found->process, job->subjects[i].looks[CLOSING].marks.at[t].site);
+            *VEC_PUSH(sites) = site_at(job, &job->subjects[i].found->process,
+                                       job->subjects[i].looks[CLOSING].marks.at[t].site);
     /* A missing line is worse than a late one: this waits some seconds for a large file. */
     symbolizer_close(job->symbolizer);
     for (size_t i = 0, next = 0; i < snapshot->ranks.count; i++)
@@ -270,7 +272,8 @@ static void finish(struct observation *job, struct snapshots *snapshots, int64_t
     name_sites(job, &snapshot);
     ask_tracer(job, &snapshot);
     snapshots_join(snapshots, &snapshot);
-    for (struct subject *subject = job->subjects; subject < job->subjects + job->found->ranks.count; subject++) {
+    for (struct subject *subject = job->subjects; subject < job->subjects + job->found->ranks.count;
+         subject++) {
         for (size_t i = 0; i < subject->watches.count; i++)
             io_close(&subject->watches.at[i].fd);
         for (size_t i = 0; i < subject->glimpses.count; i++)
@@ -287,8 +290,9 @@ static void finish(struct observation *job, struct snapshots *snapshots, int64_t
 
 static void begin(struct observation *job, const struct found_job *found)
 {
-    *job = (struct observation){
-        .found = found, .subjects = alloc_zeroed(found->ranks.count, sizeof *job->subjects), .sites = job_new()};
+    *job = (struct observation){.found = found,
+                                .subjects = alloc_zeroed(found->ranks.count, sizeof *job->subjects),
+                                .sites = job_new()};
     job->inspector.world_size = found->ranks.at->identity.size;
     job->inspector.one_host = (size_t)job->inspector.world_size == found->ranks.count;
     for (size_t i = 0; i < found->ranks.count; i++) {

@@ -54,7 +54,8 @@ static bool read_group(const struct space *space, uint64_t address, struct membe
     struct group group;
 
     if (!read_name(space, space_word(space, space_variable(space, "ompi_proc_local_proc")), &self) ||
-        !space_read(space, address + header, &group, sizeof group) || group.size < 1 || group.size > JOB_MAX_RANKS)
+        !space_read(space, address + header, &group, sizeof group) || group.size < 1 ||
+        group.size > JOB_MAX_RANKS)
         return false;
     for (int32_t i = 0; i < group.size; i++) {
         uint64_t process = space_word(space, group.processes + 8 * (uint64_t)i);
@@ -70,7 +71,8 @@ static bool read_group(const struct space *space, uint64_t address, struct membe
         else
             *VEC_PUSH(members->local) = rank;
     }
-    return remote || (group.rank >= 0 && group.rank < group.size && members->local.at[group.rank] == (int32_t)self.rank);
+    return remote || (group.rank >= 0 && group.rank < group.size &&
+                      members->local.at[group.rank] == (int32_t)self.rank);
 }
 
 /* The local group's pointer is followed by the remote group's. */

@@ -36,7 +36,8 @@ static bool is_one(const struct rank_set *set)
 }
 
 /* "rank 3" or "ranks 0-2", and the verb that goes with it. */
-static void put_ranks(FILE *out, const char *noun, const struct rank_set *set, const char *one, const char *many)
+static void put_ranks(FILE *out, const char *noun, const struct rank_set *set, const char *one,
+                      const char *many)
 {
     char *text = rank_set_format(set);
 
@@ -56,7 +57,8 @@ static void put_comm(FILE *out, const struct wait_comm *comm)
     }
 }
 
-static void put_message(FILE *out, const struct wait_rank *rank, const struct wait_message *message, bool relative)
+static void put_message(FILE *out, const struct wait_rank *rank, const struct wait_message *message,
+                        bool relative)
 {
     fputs(message->kind == WAIT_SEND ? " to " : " from ", out);
     if (message->peer < 0)
@@ -106,7 +108,8 @@ static void put_site(FILE *out, const struct wait_thread *thread)
     }
 }
 
-static void put_thread(FILE *out, const struct wait_rank *rank, const struct wait_thread *thread, bool relative)
+static void put_thread(FILE *out, const struct wait_rank *rank, const struct wait_thread *thread,
+                       bool relative)
 {
     if (rank->state == PROCESS_STOPPED)
         fputs("stopped by a signal or a debugger ", out);
@@ -116,7 +119,7 @@ static void put_thread(FILE *out, const struct wait_rank *rank, const struct wai
         fputs("in a callback of ", out);
         put_text(out, thread->call);
     } else if (thread->state < THREAD_PASSING) {
-        fputs(rank->state == PROCESS_STOPPED ? "outside MPI"
+        fputs(rank->state == PROCESS_STOPPED   ? "outside MPI"
               : thread->state == THREAD_ASLEEP ? "asleep outside MPI"
                                                : "computing outside MPI",
               out);
@@ -149,8 +152,8 @@ static void add_to_group(struct groups *groups, int32_t rank, char *text)
 
 static void group_rank(struct groups *groups, const struct wait_rank *rank, bool relative)
 {
-    static const char *const states[] = {"could not be read", "yet to load MPI", "at an unknown place", "stopped",
-                                         "ended"};
+    static const char *const states[] = {"could not be read", "yet to load MPI", "at an unknown place",
+                                         "stopped", "ended"};
     bool in_mpi = false;
 
     if (!rank->threads.count)
@@ -162,7 +165,9 @@ static void group_rank(struct groups *groups, const struct wait_rank *rank, bool
         char *text = NULL;
         size_t bytes;
         /* Idle workers would bury the lines that matter. */
-        FILE *out = i && !thread->call && (!thread->file || (in_mpi && rank->single)) ? NULL : open_memstream(&text, &bytes);
+        FILE *out = i && !thread->call && (!thread->file || (in_mpi && rank->single))
+                        ? NULL
+                        : open_memstream(&text, &bytes);
         if (!out)
             continue;
         put_thread(out, rank, thread, relative);
@@ -192,7 +197,8 @@ static void put_groups(FILE *out, const struct snapshot *snapshot, const struct 
         for (int relative = 0; relative < 2; relative++)
             if (!only || rank_set_has(only, snapshot->ranks.at[i].rank))
                 group_rank(&both[relative], &snapshot->ranks.at[i], relative);
-    const struct groups *groups = &both[both[0].list.count > LONG_LIST && both[1].list.count < both[0].list.count];
+    const struct groups *groups =
+        &both[both[0].list.count > LONG_LIST && both[1].list.count < both[0].list.count];
     for (int printing = 0; printing < 2; printing++) {
         for (size_t i = 0; i < groups->list.count; i++) {
             char *ranks = rank_set_format(&groups->list.at[i].ranks);
@@ -209,7 +215,8 @@ static void put_groups(FILE *out, const struct snapshot *snapshot, const struct 
 
 static const char *doubt_about(const struct snapshot *snapshot, const struct verdict *verdict)
 {
-    RANK_SET_EACH (number, &verdict->cycle) {
+    RANK_SET_EACH(number, &verdict->cycle)
+    {
         const struct wait_rank *rank = snapshot_rank(snapshot, number);
         for (size_t i = 0; i < rank->threads.count && !rank->single; i++)
             if (rank->threads.at[i].state != THREAD_BLOCKED)
@@ -221,7 +228,8 @@ static const char *doubt_about(const struct snapshot *snapshot, const struct ver
 
 static bool hides_peers(const struct snapshot *snapshot, const struct rank_set *ranks)
 {
-    RANK_SET_EACH (number, ranks) {
+    RANK_SET_EACH(number, ranks)
+    {
         const struct wait_rank *rank = snapshot_rank(snapshot, number);
         for (size_t t = 0; t < rank->threads.count; t++)
             for (size_t i = 0; i < rank->threads.at[t].awaited.list.count; i++)
@@ -237,17 +245,21 @@ static void put_verdict(FILE *out, const struct snapshot *snapshot, const struct
 
     switch (verdict->kind) {
     case VERDICT_DEADLOCK:
-        put_ranks(out, "Deadlock: rank", &verdict->cycle, " waits for itself.\n", " wait for each other in a cycle.\n");
+        put_ranks(out, "Deadlock: rank", &verdict->cycle, " waits for itself.\n",
+                  " wait for each other in a cycle.\n");
         if (hides_peers(snapshot, &verdict->cycle))
-            fputs("None of them can go on, but the library hides peers, so the cycle may run through fewer.\n", out);
-        RANK_SET_EACH (rank, &verdict->stuck)
-            if (!rank_set_has(&verdict->cycle, rank))
-                rank_set_add(&behind, rank);
+            fputs(
+                "None of them can go on, but the library hides peers, so the cycle may run through fewer.\n",
+                out);
+        RANK_SET_EACH(rank, &verdict->stuck)
+        if (!rank_set_has(&verdict->cycle, rank))
+            rank_set_add(&behind, rank);
         if (behind.ranges.count)
             put_ranks(out, "Rank", &behind, " waits behind that cycle.\n", " wait behind that cycle.\n");
         break;
     case VERDICT_SUSPECTED:
-        put_ranks(out, "Not proven: rank", &verdict->cycle, " seems to wait for itself", " seem to wait for each other");
+        put_ranks(out, "Not proven: rank", &verdict->cycle, " seems to wait for itself",
+                  " seem to wait for each other");
         fprintf(out, ", but %s.\n", doubt_about(snapshot, verdict));
         break;
     case VERDICT_WAITING:
@@ -264,7 +276,8 @@ static void put_verdict(FILE *out, const struct snapshot *snapshot, const struct
         fputs("No rank is blocked in MPI, but ranks poll and no message was seen to move.\n", out);
         break;
     case VERDICT_UNKNOWN:
-        fputs("Whether the job is making progress is unknown; --verbose tells what could not be seen.\n", out);
+        fputs("Whether the job is making progress is unknown; --verbose tells what could not be seen.\n",
+              out);
         break;
     case VERDICT_DEAD_RANK:
         break;
@@ -301,9 +314,9 @@ static void put_gathering(FILE *out, const struct snapshot *snapshot, const stru
     put_ranks(out, ", which rank", &gathering->absent, must_stay ? " has never entered:\n" : " is not in:\n",
               must_stay ? " have never entered:\n" : " are not in:\n");
     put_groups(out, snapshot, &gathering->absent);
-    RANK_SET_EACH (rank, &gathering->absent)
-        if (!snapshot_rank(snapshot, rank))
-            fprintf(out, "  %d ended\n", rank);
+    RANK_SET_EACH(rank, &gathering->absent)
+    if (!snapshot_rank(snapshot, rank))
+        fprintf(out, "  %d ended\n", rank);
 }
 
 void stuck_print(FILE *out, const struct snapshot *snapshot)
@@ -337,7 +350,8 @@ void stuck_print(FILE *out, const struct snapshot *snapshot)
     if (verdict.tag_clashes.count > MAX_FINDINGS || verdict.gatherings.count > MAX_FINDINGS)
         fputs("--json lists further collectives and tags.\n", out);
     if (verdict.unseen.ranges.count)
-        put_ranks(out, "Rank", &verdict.unseen, " was not seen: it is on another host, or could not be read.\n",
+        put_ranks(out, "Rank", &verdict.unseen,
+                  " was not seen: it is on another host, or could not be read.\n",
                   " were not seen: they are on other hosts, or could not be read.\n");
     verdict_free(&verdict);
 }

@@ -21,7 +21,7 @@ struct requests {
     struct wait_rank *rank; /* gets pending, pending_known and comms */
     struct map by_handle;   /* 1 + position in pending, or REQUEST_IDLE */
     uint64_t world;         /* the handle of MPI_COMM_WORLD */
-    bool one_host; /* all of the job is here, so its messages share one transport */
+    bool one_host;          /* all of the job is here, so its messages share one transport */
     uint64_t digest;
 };
 

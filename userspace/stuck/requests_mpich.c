@@ -69,14 +69,19 @@ static void read_block(struct requests *requests, enum family family, uint64_t a
         int32_t parts = 0;
         if (space_read(requests->space, address, words, stride))
             requests_digest(requests, words, stride);
-        if (head.references <= 0 || (space_read(requests->space, head.counter, &parts, sizeof parts) && !parts)) {
+        if (head.references <= 0 ||
+            (space_read(requests->space, head.counter, &parts, sizeof parts) && !parts)) {
             map_put(&requests->by_handle, handle, REQUEST_IDLE);
             continue;
         }
         enum wait_kind kind = head.kind == REQUEST_SEND      ? WAIT_SEND
                               : head.kind == REQUEST_RECEIVE ? WAIT_RECEIVE
                                                              : WAIT_OTHER;
-        requests_add(requests, handle, (struct wait_message){.kind = kind, .peer = WAIT_UNKNOWN, .tag = WAIT_UNKNOWN, .comm = comm_of(requests, family, &head)});
+        requests_add(requests, handle,
+                     (struct wait_message){.kind = kind,
+                                           .peer = WAIT_UNKNOWN,
+                                           .tag = WAIT_UNKNOWN,
+                                           .comm = comm_of(requests, family, &head)});
     }
 }
 
@@ -92,7 +97,8 @@ static bool read_pool(struct requests *requests, enum family family, const uint3
     uint32_t stride = words[kind_at + 1];
     uint64_t direct = pointer_at(words, (kind_at + 3) & ~1UL);
 
-    if (stride < sizeof(struct request_head) || stride > MAX_STRIDE || !starts_block(space, direct, HANDLE_DIRECT))
+    if (stride < sizeof(struct request_head) || stride > MAX_STRIDE ||
+        !starts_block(space, direct, HANDLE_DIRECT))
         return false;
     read_block(requests, family, direct, stride);
     for (size_t at = (kind_at - 3) & ~1UL; at + 8 >= kind_at; at -= 2) {
@@ -113,7 +119,8 @@ static size_t search_data(struct requests *requests, enum family family, uint64_
 
     if (space_read(requests->space, start & ~7ULL, words, 4 * count))
         for (size_t at = POOL_WORDS; at + POOL_WORDS < count; at++)
-            if (words[at] == KIND_REQUEST && read_pool(requests, family, words, at)) pools++;
+            if (words[at] == KIND_REQUEST && read_pool(requests, family, words, at))
+                pools++;
     free(words);
     return pools;
 }

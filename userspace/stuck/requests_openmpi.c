@@ -41,8 +41,8 @@ static uint64_t find_class_in(const struct space *space, uint64_t object, uint64
 static uint64_t find_free_list(const struct space *space, enum wait_kind kind, struct request_class *class)
 {
     const char *name = kind == WAIT_SEND ? "mca_pml_ob1_send_request_t" : "mca_pml_ob1_recv_request_t";
-    uint64_t list =
-        space_variable(space, kind == WAIT_SEND ? "mca_pml_base_send_requests" : "mca_pml_base_recv_requests");
+    uint64_t list = space_variable(space, kind == WAIT_SEND ? "mca_pml_base_send_requests"
+                                                            : "mca_pml_base_recv_requests");
     uint64_t size = openmpi_class_size(space, space_word(space, list), "opal_free_list_t");
     uint64_t address = space_word(space, find_class_in(space, list, size, name));
 
@@ -53,7 +53,8 @@ static uint64_t find_free_list(const struct space *space, enum wait_kind kind, s
                                     openmpi_class_size(space, address, "ompi_request_t"),
                                     openmpi_class_size(space, address, "mca_pml_base_request_t")};
     if (!class->item_size || class->request_size < class->item_size + sizeof(struct request_head) ||
-        class->base_size < class->request_size + sizeof(struct request_tail) || class->size < class->base_size)
+        class->base_size < class->request_size + sizeof(struct request_tail) ||
+        class->size < class->base_size)
         return 0;
     return find_class_in(space, list, size, "opal_list_t");
 }
@@ -99,7 +100,8 @@ static void read_request(struct requests *requests, const struct request_class *
     requests_add(requests, address, message);
 }
 
-/* Reads the requests from start on, until two would have fitted since the last, or up to end if it is given. */
+/* Reads the requests from start on, until two would have fitted since the last, or up to end if it is given.
+ */
 static void scan(struct requests *requests, const struct request_class *class, uint64_t start, uint64_t end)
 {
     uint64_t words[512], limit = end ? end : start + 2 * class->size + OPENMPI_MAX_OBJECT;
@@ -124,7 +126,8 @@ static bool read_free_list(struct requests *requests, enum wait_kind kind)
     uint64_t header = openmpi_class_size(space, class.address, "opal_object_t");
     uint64_t chunk = space_word(space, chunks + 2 * header);
 
-    for (int count = 0; chunks && chunk && count < MAX_CHUNKS; count++, chunk = space_word(space, chunk + header)) {
+    for (int count = 0; chunks && chunk && count < MAX_CHUNKS;
+         count++, chunk = space_word(space, chunk + header)) {
         if (chunk == chunks + header)
             return true;
         scan(requests, &class, chunk, 0);
@@ -137,7 +140,8 @@ void requests_read_openmpi(struct requests *requests)
     uint8_t multiple;
 
     requests->rank->single =
-        space_read(requests->space, space_variable(requests->space, "ompi_mpi_thread_multiple"), &multiple, 1) &&
+        space_read(requests->space, space_variable(requests->space, "ompi_mpi_thread_multiple"), &multiple,
+                   1) &&
         !multiple;
     requests->rank->pending_known = true;
     if (!read_free_list(requests, WAIT_SEND) || !read_free_list(requests, WAIT_RECEIVE))

@@ -28,10 +28,10 @@ enum wait_kind {
 /* One side of a message. */
 struct wait_message {
     enum wait_kind kind;
-    int32_t peer, tag; /* peer is a world rank */
-    uint32_t comm;     /* in its rank's comms; 0 if unknown */
-    bool internal;     /* a step of a collective */
-    bool matched;      /* it has met its other side, and data is moving */
+    int32_t peer, tag;   /* peer is a world rank */
+    uint32_t comm;       /* in its rank's comms; 0 if unknown */
+    bool internal;       /* a step of a collective */
+    bool matched;        /* it has met its other side, and data is moving */
     bool may_be_arrival; /* perhaps no receive, but a message that has come before its receive */
 };
 
@@ -58,7 +58,7 @@ struct wait_thread {
     uint32_t comm;
     int32_t root;
     bool little_data;             /* a collective that moves something, but too little to take time */
-    bool partly_done; /* some of awaited, but not all, may have completed */
+    bool partly_done;             /* some of awaited, but not all, may have completed */
     struct wait_messages awaited; /* by a point-to-point or a Wait call */
 };
 

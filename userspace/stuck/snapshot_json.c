@@ -23,11 +23,11 @@ static json_t *messages_to_json(const struct wait_messages *messages)
     for (size_t i = 0; i < messages->list.count; i++) {
         const struct wait_message *message = &messages->list.at[i];
         json_array_append_new(list, json_pack("[iiiibbb]", message->kind, message->peer, message->tag,
-                                              message->comm, message->internal, message->matched, message->may_be_arrival));
+                                              message->comm, message->internal, message->matched,
+                                              message->may_be_arrival));
     }
     return list;
 }
-
 
 json_t *wait_rank_to_json(const struct wait_rank *rank)
 {
@@ -35,19 +35,22 @@ json_t *wait_rank_to_json(const struct wait_rank *rank)
 
     for (size_t i = 0; i < rank->threads.count; i++) {
         const struct wait_thread *thread = &rank->threads.at[i];
-        json_array_append_new(
-            threads, json_pack("{si si so so so si sI si si sb sb so}", "tid", thread->tid, "state", thread->state, "call",
-                               snapshot_json_text(thread->call), "symbol", snapshot_json_text(thread->symbol),
-                               "file", snapshot_json_text(thread->file), "line", thread->line, "blocked_ns",
-                               (json_int_t)thread->blocked_ns, "comm", thread->comm, "root", thread->root,
-                               "little_data", thread->little_data, "partly_done", thread->partly_done, "awaited", messages_to_json(&thread->awaited)));
+        json_array_append_new(threads,
+                              json_pack("{si si so so so si sI si si sb sb so}", "tid", thread->tid, "state",
+                                        thread->state, "call", snapshot_json_text(thread->call), "symbol",
+                                        snapshot_json_text(thread->symbol), "file",
+                                        snapshot_json_text(thread->file), "line", thread->line, "blocked_ns",
+                                        (json_int_t)thread->blocked_ns, "comm", thread->comm, "root",
+                                        thread->root, "little_data", thread->little_data, "partly_done",
+                                        thread->partly_done, "awaited", messages_to_json(&thread->awaited)));
     }
     for (size_t i = 0; i < rank->comms.count; i++) {
         const struct wait_comm *comm = &rank->comms.at[i];
         char *members = rank_set_format(&comm->members);
-        json_array_append_new(comms, json_pack("{sI sI so sb sb ss}", "handle", (json_int_t)comm->handle, "key",
-                                               (json_int_t)comm->key, "name", snapshot_json_text(comm->name),
-                                               "world", comm->world, "inter", comm->inter, "members", members));
+        json_array_append_new(comms,
+                              json_pack("{sI sI so sb sb ss}", "handle", (json_int_t)comm->handle, "key",
+                                        (json_int_t)comm->key, "name", snapshot_json_text(comm->name),
+                                        "world", comm->world, "inter", comm->inter, "members", members));
         free(members);
     }
     return json_pack("{si si so si sb sb sb so so so}", "rank", rank->rank, "pid", rank->pid, "host",
@@ -62,9 +65,9 @@ json_t *snapshot_to_json(const struct snapshot *snapshot)
 
     for (size_t i = 0; i < snapshot->ranks.count; i++)
         json_array_append_new(ranks, wait_rank_to_json(&snapshot->ranks.at[i]));
-    return json_pack("{si so so si si so}", "snapshot", SNAPSHOT_VERSION, "key", snapshot_json_text(snapshot->key),
-                     "name", snapshot_json_text(snapshot->name), "world_size", snapshot->world_size, "launched",
-                     snapshot->launched, "ranks", ranks);
+    return json_pack("{si so so si si so}", "snapshot", SNAPSHOT_VERSION, "key",
+                     snapshot_json_text(snapshot->key), "name", snapshot_json_text(snapshot->name),
+                     "world_size", snapshot->world_size, "launched", snapshot->launched, "ranks", ranks);
 }
 
 static char *text_at(json_t *object, const char *key)
@@ -89,8 +92,8 @@ static bool messages_from_json(struct wait_messages *messages, const struct wait
     for (size_t i = 0; i < json_array_size(list); i++) {
         struct wait_message *message = VEC_PUSH(messages->list);
         int kind, internal, matched, arrival;
-        if (json_unpack(json_array_get(list, i), "[iiiibbb]", &kind, &message->peer, &message->tag, &message->comm,
-                        &internal, &matched, &arrival) ||
+        if (json_unpack(json_array_get(list, i), "[iiiibbb]", &kind, &message->peer, &message->tag,
+                        &message->comm, &internal, &matched, &arrival) ||
             !within(kind, 0, WAIT_RECEIVE + 1) || !within(message->peer, WAIT_WILDCARD, JOB_MAX_RANKS) ||
             message->tag < WAIT_WILDCARD || !is_comm(rank, message->comm))
             return false;
@@ -108,9 +111,9 @@ static bool thread_from_json(struct wait_thread *thread, const struct wait_rank 
     json_t *awaited;
     int state, little_data, partly_done;
 
-    if (json_unpack(json, "{si si si sI si si sb sb so}", "tid", &thread->tid, "state", &state, "line", &thread->line,
-                    "blocked_ns", &blocked_ns, "comm", &thread->comm, "root", &thread->root, "little_data",
-                    &little_data, "partly_done", &partly_done, "awaited", &awaited) ||
+    if (json_unpack(json, "{si si si sI si si sb sb so}", "tid", &thread->tid, "state", &state, "line",
+                    &thread->line, "blocked_ns", &blocked_ns, "comm", &thread->comm, "root", &thread->root,
+                    "little_data", &little_data, "partly_done", &partly_done, "awaited", &awaited) ||
         !within(state, 0, THREAD_BLOCKED + 1) || !is_comm(rank, thread->comm) || blocked_ns < 0 ||
         !within(thread->root, WAIT_UNKNOWN, JOB_MAX_RANKS))
         return false;
@@ -130,7 +133,8 @@ static bool comm_from_json(struct wait_comm *comm, json_t *json)
     const char *members;
     int world, inter;
 
-    if (json_unpack(json, "{sI sI sb sb ss}", "handle", &handle, "key", &key, "world", &world, "inter", &inter, "members", &members) ||
+    if (json_unpack(json, "{sI sI sb sb ss}", "handle", &handle, "key", &key, "world", &world, "inter",
+                    &inter, "members", &members) ||
         (*members && !rank_set_parse(&comm->members, members)))
         return false;
     comm->handle = (uint64_t)handle;
@@ -152,9 +156,9 @@ bool wait_rank_from_json(struct wait_rank *rank, json_t *json)
     int state = 0, busy = 0, single = 0, pending_known = 0;
 
     *rank = (struct wait_rank){.host = text_at(json, "host")};
-    bool valid = !json_unpack(json, "{si si si sb sb sb so so so}", "rank", &rank->rank, "pid", &rank->pid, "state",
-                              &state, "busy", &busy, "single", &single, "pending_known", &pending_known,
-                              "pending", &pending, "threads", &threads, "comms", &comms) &&
+    bool valid = !json_unpack(json, "{si si si sb sb sb so so so}", "rank", &rank->rank, "pid", &rank->pid,
+                              "state", &state, "busy", &busy, "single", &single, "pending_known",
+                              &pending_known, "pending", &pending, "threads", &threads, "comms", &comms) &&
                  within(rank->rank, 0, JOB_MAX_RANKS) && within(state, 0, PROCESS_ENDED + 1);
     rank->state = (enum process_state)state;
     rank->busy = busy;
@@ -176,8 +180,8 @@ bool snapshot_from_json(struct snapshot *snapshot, json_t *json)
     int version;
 
     *snapshot = (struct snapshot){.key = text_at(json, "key"), .name = text_at(json, "name")};
-    bool valid = !json_unpack(json, "{si si si so}", "snapshot", &version, "world_size", &snapshot->world_size,
-                              "launched", &snapshot->launched, "ranks", &ranks) &&
+    bool valid = !json_unpack(json, "{si si si so}", "snapshot", &version, "world_size",
+                              &snapshot->world_size, "launched", &snapshot->launched, "ranks", &ranks) &&
                  version == SNAPSHOT_VERSION && within(snapshot->world_size, 0, JOB_MAX_RANKS + 1) &&
                  within(snapshot->launched, 0, snapshot->world_size + 1);
     for (size_t i = 0; valid && i < json_array_size(ranks); i++) {

@@ -76,8 +76,8 @@ uint64_t space_bias(const struct space *space, const struct mapping *mapping, st
 }
 
 static void each_symbol(const struct space *space, const struct mapping *mapping, unsigned table_type,
-                       void (*visit)(void *context, const char *name, uint64_t address, uint64_t size),
-                       void *context)
+                        void (*visit)(void *context, const char *name, uint64_t address, uint64_t size),
+                        void *context)
 {
     struct place place;
     GElf_Shdr header;

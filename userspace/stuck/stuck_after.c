@@ -34,9 +34,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     return 0;
 }
 
-static const struct argp_option options[] = {
-    {"stuck-after", OPTION_STUCK_AFTER, "S", 0, "when an MPI call lasts S seconds, print what 'stuck' prints", 0},
-    {0}};
+static const struct argp_option options[] = {{"stuck-after", OPTION_STUCK_AFTER, "S", 0,
+                                              "when an MPI call lasts S seconds, print what 'stuck' prints",
+                                              0},
+                                             {0}};
 
 const struct argp stuck_after_argp = {.options = options, .parser = parse_option};
 
@@ -154,7 +155,8 @@ static void check_ages(struct watched_job *entry, struct tracee *const *tracees,
     }
     /* Probes see nothing of a call that was entered before they came. */
     if (silent && !heard && !entry->reported_ns && now_ns - entry->seen_ns >= stuck_after_ns) {
-        log_info("the job has made no MPI call for %s", units_duration((double)(now_ns - entry->seen_ns)).text);
+        log_info("the job has made no MPI call for %s",
+                 units_duration((double)(now_ns - entry->seen_ns)).text);
         start_report(entry, silent, now_ns);
     }
 }

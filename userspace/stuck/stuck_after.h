@@ -1,4 +1,5 @@
-/* The tracer's side of `stuck`: answers its questions, and with --stuck-after runs it when a call lasts long. */
+/* The tracer's side of `stuck`: answers its questions, and with --stuck-after runs it when a call lasts long.
+ */
 #pragma once
 
 #include <argp.h>

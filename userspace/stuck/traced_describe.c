@@ -33,12 +33,15 @@ static void add_message(const struct describing *describing, const struct mpitra
     struct wait_message message = {.peer = WAIT_UNKNOWN, .tag = WAIT_UNKNOWN};
 
     if (sends || receives) {
-        message = (struct wait_message){
-            .kind = sends ? WAIT_SEND : WAIT_RECEIVE,
-            .peer = sends ? row->gdst : row->flags & MPITRACE_ANY_SOURCE ? WAIT_WILDCARD : row->gsrc,
-            .tag = row->flags & MPITRACE_ANY_TAG ? WAIT_WILDCARD : row->tag < 0 ? WAIT_UNKNOWN : row->tag,
-            .comm = comm_of(describing, row),
-            .matched = function_takes(function_get(row->operation), 'M')};
+        message = (struct wait_message){.kind = sends ? WAIT_SEND : WAIT_RECEIVE,
+                                        .peer = sends                              ? row->gdst
+                                                : row->flags & MPITRACE_ANY_SOURCE ? WAIT_WILDCARD
+                                                                                   : row->gsrc,
+                                        .tag = row->flags & MPITRACE_ANY_TAG ? WAIT_WILDCARD
+                                               : row->tag < 0                ? WAIT_UNKNOWN
+                                                                             : row->tag,
+                                        .comm = comm_of(describing, row),
+                                        .matched = function_takes(function_get(row->operation), 'M')};
     } else if (class == CLASS_SEND || class == CLASS_RECV || class == CLASS_SENDRECV) {
         return; /* its peer is MPI_PROC_NULL */
     }
@@ -63,7 +66,8 @@ static void add_call(void *context, const struct tracee_call *call)
     struct wait_thread thread = {.tid = row->thread ? describing->job->threads.at[row->thread].tid : 0,
                                  .state = THREAD_BLOCKED,
                                  .call = alloc_string(function->name),
-                                 .blocked_ns = row->exit_ns > row->enter_ns ? row->exit_ns - row->enter_ns : 0,
+                                 .blocked_ns =
+                                     row->exit_ns > row->enter_ns ? row->exit_ns - row->enter_ns : 0,
                                  .root = WAIT_UNKNOWN};
     wait_thread_place(&thread, describing->job, row->site);
     if (function->class >= CLASS_SEND && function->class <= CLASS_PROBE) {
@@ -74,7 +78,8 @@ static void add_call(void *context, const struct tracee_call *call)
         thread.comm = comm_of(describing, row);
         thread.little_data = bytes > 0 && bytes <= LITTLE_BYTES;
         if (function_takes(function, 'r'))
-            thread.root = function->class == CLASS_BCAST || function->class == CLASS_SCATTER ? row->gsrc : row->gdst;
+            thread.root =
+                function->class == CLASS_BCAST || function->class == CLASS_SCATTER ? row->gsrc : row->gdst;
     }
     for (size_t i = 0; i < call->awaited_count; i++)
         add_message(describing, &call->awaited[i], &thread.awaited);

@@ -46,11 +46,12 @@ static bool is_clear(const struct wait_messages *messages)
 
 static bool may_be_unfinished(const struct wait_rank *rank, const struct wait_message *message)
 {
-    return !rank->pending_known || message->kind == WAIT_OTHER || count_kind(&rank->pending, message->kind, true);
+    return !rank->pending_known || message->kind == WAIT_OTHER ||
+           count_kind(&rank->pending, message->kind, true);
 }
 
-static void adopt_message(struct wait_messages *messages, struct wait_rank *rank, const struct wait_rank *traced,
-                          struct wait_message message)
+static void adopt_message(struct wait_messages *messages, struct wait_rank *rank,
+                          const struct wait_rank *traced, struct wait_message message)
 {
     message.comm = adopt_comm(rank, traced, message.comm);
     *VEC_PUSH(messages->list) = message;

@@ -29,7 +29,8 @@ static bool operand_of(const struct frame *frame, const Dwarf_Op *step, uint64_t
     bool numbered = step->atom >= DW_OP_breg0 && step->atom <= DW_OP_breg31;
 
     if (numbered || step->atom == DW_OP_bregx) {
-        if (!get_register(&frame->registers, numbered ? step->atom - (unsigned)DW_OP_breg0 : step->number, value))
+        if (!get_register(&frame->registers, numbered ? step->atom - (unsigned)DW_OP_breg0 : step->number,
+                          value))
             return false;
         *value += numbered ? step->number : step->number2;
     } else if (step->atom >= DW_OP_lit0 && step->atom <= DW_OP_lit31) {
@@ -46,18 +47,29 @@ static bool operand_of(const struct frame *frame, const Dwarf_Op *step, uint64_t
 static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
 {
     switch (atom) {
-    case DW_OP_plus: *left += right; return true;
-    case DW_OP_minus: *left -= right; return true;
-    case DW_OP_and: *left &= right; return true;
-    case DW_OP_shl: *left <<= right & 63; return true;
-    case DW_OP_ge: *left = (int64_t)*left >= (int64_t)right; return true;
-    default: return false;
+    case DW_OP_plus:
+        *left += right;
+        return true;
+    case DW_OP_minus:
+        *left -= right;
+        return true;
+    case DW_OP_and:
+        *left &= right;
+        return true;
+    case DW_OP_shl:
+        *left <<= right & 63;
+        return true;
+    case DW_OP_ge:
+        *left = (int64_t)*left >= (int64_t)right;
+        return true;
+    default:
+        return false;
     }
 }
 
 /* As much of DWARF's expressions as compilers use for PLTs, signal frames and realigned stacks. */
-static bool evaluate(const struct stack *stack, const struct frame *frame, const Dwarf_Op *steps, size_t count,
-                     uint64_t *result)
+static bool evaluate(const struct stack *stack, const struct frame *frame, const Dwarf_Op *steps,
+                     size_t count, uint64_t *result)
 {
     uint64_t operands[MAX_OPERANDS];
     size_t depth = 0;
@@ -112,8 +124,9 @@ static bool find_caller(struct stack *stack, struct frame *frame, struct frame *
     size_t count;
     bool interrupted = false;
     uint64_t end;
-    Dwarf_Frame *rules =
-        space_place(stack->space, frame->inside, &place) ? module_frame_at(place.module, place.address) : NULL;
+    Dwarf_Frame *rules = space_place(stack->space, frame->inside, &place)
+                             ? module_frame_at(place.module, place.address)
+                             : NULL;
 
     *caller = (struct frame){0};
     if (rules && !dwarf_frame_cfa(rules, &steps, &count) && evaluate(stack, frame, steps, count, &end)) {

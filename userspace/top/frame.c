@@ -6,9 +6,10 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 
-const struct top_order top_orders[] = {{"rank", "rank", 'r', true},        {"mpi", "mpi_percent", 'm', false},
-                                       {"calls", "calls_per_s", 'c', false}, {"bytes", "bytes_per_s", 'b', false},
-                                       {"age", "age_s", 'a', false},       {0}};
+const struct top_order top_orders[] = {
+    {"rank", "rank", 'r', true},          {"mpi", "mpi_percent", 'm', false},
+    {"calls", "calls_per_s", 'c', false}, {"bytes", "bytes_per_s", 'b', false},
+    {"age", "age_s", 'a', false},         {0}};
 
 double top_number(json_t *object, const char *key)
 {
@@ -52,7 +53,8 @@ static void join_function(json_t *functions, json_t *function)
     if (!known)
         json_array_append_new(functions, json_copy(function));
     for (size_t i = 0; known && i < COUNT_OF(sums); i++)
-        json_object_set_new(known, sums[i], json_real(top_number(known, sums[i]) + top_number(function, sums[i])));
+        json_object_set_new(known, sums[i],
+                            json_real(top_number(known, sums[i]) + top_number(function, sums[i])));
 }
 
 /* A message between hosts is counted on both. The sender's count wins, when sorting brings them together. */

@@ -73,7 +73,8 @@ static void note_call(void *context, const struct tracee_call *call)
 
     if (!call->row_count)
         return;
-    int64_t age_ns = call->rows->exit_ns > call->rows->enter_ns ? call->rows->exit_ns - call->rows->enter_ns : 0;
+    int64_t age_ns =
+        call->rows->exit_ns > call->rows->enter_ns ? call->rows->exit_ns - call->rows->enter_ns : 0;
     *VEC_PUSH(view->open) = call->rows->function;
     *VEC_PUSH(view->ages) = age_ns;
     view->ever_called = true;
@@ -84,7 +85,9 @@ static void note_call(void *context, const struct tracee_call *call)
     /* Of MPI_Sendrecv's two peers, the source is the one that it usually waits for. */
     view->peer = peer_of(&call->rows[call->row_count - 1]);
     for (size_t i = 0; i < call->awaited_count; i++)
-        view->peer = !call->unknown_count && (!i || view->peer == peer_of(&call->awaited[i])) ? peer_of(&call->awaited[i]) : -1;
+        view->peer = !call->unknown_count && (!i || view->peer == peer_of(&call->awaited[i]))
+                         ? peer_of(&call->awaited[i])
+                         : -1;
 }
 
 static void add(struct amounts *sum, struct amounts part)
@@ -137,10 +140,10 @@ static json_t *rank_json(const struct rank_view *view, struct tracee *tracee)
                           record->counts[COUNT_MUTED_NS] + record->counts[COUNT_PAUSED_NS]) > 0;
     double percent = timed ? 100 * (double)amounts->time_ns / NS_PER_S / gathering->seconds : 0;
 
-    return json_pack("{si si so so sb so so so so so so so}", "rank", tracee->rank, "pid", tracee->process.pid, "host",
-                     text_json(job_host_of(tracee->job, tracee->rank)), "mpi_percent",
-                     timed ? json_real(percent < 100 ? percent : 100) : json_null(), "partial", partial,
-                     "calls_per_s", rate_json(gathering, known, amounts->calls), "bytes_per_s",
+    return json_pack("{si si so so sb so so so so so so so}", "rank", tracee->rank, "pid",
+                     tracee->process.pid, "host", text_json(job_host_of(tracee->job, tracee->rank)),
+                     "mpi_percent", timed ? json_real(percent < 100 ? percent : 100) : json_null(), "partial",
+                     partial, "calls_per_s", rate_json(gathering, known, amounts->calls), "bytes_per_s",
                      rate_json(gathering, known, amounts->sent + amounts->received), "sent_per_s",
                      rate_json(gathering, known, amounts->sent), "received_per_s",
                      rate_json(gathering, known, amounts->received), "call",
@@ -181,8 +184,8 @@ static void add_ranks(struct gathering *gathering, json_t *list, const struct jo
     free(views);
 }
 
-static void add_job(struct gathering *gathering, json_t *frame, const struct job *job, struct tracee *const *tracees,
-                    size_t count)
+static void add_job(struct gathering *gathering, json_t *frame, const struct job *job,
+                    struct tracee *const *tracees, size_t count)
 {
     json_t *key = text_json(job->key), *json = top_frame_job(frame, json_string_value(key));
 
@@ -211,16 +214,18 @@ static void add_job(struct gathering *gathering, json_t *frame, const struct job
         bool sender_traced = (size_t)pair->src < job->ranks.count && job->ranks.at[pair->src].traced;
         if (messages > 0 && (pair->at_sender || !sender_traced))
             json_array_append_new(json_object_get(json, "pairs"),
-                                  json_pack("{si si so so sb}", "src", pair->src, "dst", pair->dst, "messages_per_s",
-                                            rate_json(gathering, true, messages), "bytes_per_s",
-                                            rate_json(gathering, true, bytes), "at_sender", pair->at_sender));
+                                  json_pack("{si si so so sb}", "src", pair->src, "dst", pair->dst,
+                                            "messages_per_s", rate_json(gathering, true, messages),
+                                            "bytes_per_s", rate_json(gathering, true, bytes), "at_sender",
+                                            pair->at_sender));
     }
 }
 
 json_t *gather_frame(struct gatherer *gatherer, struct tracee *const *tracees, size_t count, int64_t now_ns)
 {
-    struct gathering gathering = {.gatherer = gatherer,
-                                  .seconds = gatherer->last_ns ? (double)(now_ns - gatherer->last_ns) / NS_PER_S : 0};
+    struct gathering gathering = {
+        .gatherer = gatherer,
+        .seconds = gatherer->last_ns ? (double)(now_ns - gatherer->last_ns) / NS_PER_S : 0};
     json_t *frame = top_frame_new(gathering.seconds);
     struct map done = {0};
 

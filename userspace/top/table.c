@@ -51,7 +51,8 @@ static struct cell number_at(json_t *object, const char *key, char kind, const c
 static bool has_several_hosts(json_t *ranks)
 {
     for (size_t i = 1; i < json_array_size(ranks); i++)
-        if (strcmp(text_at(json_array_get(ranks, i), "host", "").text, text_at(json_array_get(ranks, 0), "host", "").text) != 0)
+        if (strcmp(text_at(json_array_get(ranks, i), "host", "").text,
+                   text_at(json_array_get(ranks, 0), "host", "").text) != 0)
             return true;
     return false;
 }
@@ -62,23 +63,27 @@ static void add_ranks(struct top_table *table, json_t *ranks)
     bool hosts = has_several_hosts(ranks), unheard = false, partial = false;
 
     add_line(table, LINE_HEADING,
-             alloc_printf(format, "RANK", "PID", "MPI%", " ", "CALLS/s", "SENT/s", "RECV/s", "CALL", "PEER", "AGE",
-                          hosts ? "HOST" : ""));
+             alloc_printf(format, "RANK", "PID", "MPI%", " ", "CALLS/s", "SENT/s", "RECV/s", "CALL", "PEER",
+                          "AGE", hosts ? "HOST" : ""));
     for (size_t i = 0; i < json_array_size(ranks); i++) {
         json_t *rank = json_array_get(ranks, i);
-        bool timed = !isnan(top_number(rank, "mpi_percent")), more = json_is_true(json_object_get(rank, "partial"));
+        bool timed = !isnan(top_number(rank, "mpi_percent")),
+             more = json_is_true(json_object_get(rank, "partial"));
         unheard |= !timed && top_number(rank, "calls_per_s") == 0;
         partial |= more;
         add_line(table, LINE_PLAIN,
-                 alloc_printf(format, number_at(rank, "rank", '#', "?").text, number_at(rank, "pid", '#', "?").text,
-                              number_at(rank, "mpi_percent", '%', "?").text, more ? "+" : " ",
-                              number_at(rank, "calls_per_s", 'n', "?").text, number_at(rank, "sent_per_s", 'b', "?").text,
-                              number_at(rank, "received_per_s", 'b', "?").text,
-                              text_at(rank, "call", timed ? "-" : "?").text, number_at(rank, "peer", '#', "").text,
-                              number_at(rank, "age_s", 's', "").text, hosts ? text_at(rank, "host", "?").text : ""));
+                 alloc_printf(
+                     format, number_at(rank, "rank", '#', "?").text, number_at(rank, "pid", '#', "?").text,
+                     number_at(rank, "mpi_percent", '%', "?").text, more ? "+" : " ",
+                     number_at(rank, "calls_per_s", 'n', "?").text,
+                     number_at(rank, "sent_per_s", 'b', "?").text,
+                     number_at(rank, "received_per_s", 'b', "?").text,
+                     text_at(rank, "call", timed ? "-" : "?").text, number_at(rank, "peer", '#', "").text,
+                     number_at(rank, "age_s", 's', "").text, hosts ? text_at(rank, "host", "?").text : ""));
     }
     if (unheard)
-        add_line(table, LINE_PLAIN, alloc_string("?: no call since top began; 'mpitrace-bpf stuck' shows an older one"));
+        add_line(table, LINE_PLAIN,
+                 alloc_string("?: no call since top began; 'mpitrace-bpf stuck' shows an older one"));
     if (partial)
         add_line(table, LINE_PLAIN, alloc_string("+: at least; calls that poll are not all counted"));
 }
@@ -96,7 +101,8 @@ static void add_busiest(struct top_table *table, json_t *functions, json_t *pair
         char *ends = alloc_printf("%s%s%s", number_at(pair, "src", '#', "").text, pair ? "->" : "",
                                   number_at(pair, "dst", '#', "").text);
         add_line(table, LINE_PLAIN,
-                 alloc_printf(format, text_at(function, "name", "").text, number_at(function, "time_s", 's', "").text,
+                 alloc_printf(format, text_at(function, "name", "").text,
+                              number_at(function, "time_s", 's', "").text,
                               number_at(function, "calls_per_s", 'n', "").text,
                               number_at(function, "bytes_per_s", 'b', "").text, ends,
                               number_at(pair, "messages_per_s", 'n', "").text,
@@ -116,8 +122,9 @@ void top_table_fill(struct top_table *table, json_t *frame, size_t busiest)
         if (i)
             add_line(table, LINE_PLAIN, alloc_string(""));
         add_line(table, LINE_TITLE,
-                 alloc_printf("%s: %zu of %s ranks, %s", text_at(job, "name", "?").text, json_array_size(ranks),
-                              number_at(job, "world_size", '#', "?").text, text_at(job, "library", "MPI").text));
+                 alloc_printf("%s: %zu of %s ranks, %s", text_at(job, "name", "?").text,
+                              json_array_size(ranks), number_at(job, "world_size", '#', "?").text,
+                              text_at(job, "library", "MPI").text));
         add_busiest(table, json_object_get(job, "functions"), json_object_get(job, "pairs"), busiest);
         add_ranks(table, ranks);
     }

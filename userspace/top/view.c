@@ -14,21 +14,22 @@
 
 #define BUSIEST 5
 
-static const char *const help[] = {"Keys",
-                                   "  r m c b a     sort by rank, MPI%, calls, bytes or age; again to reverse",
-                                   "  arrows, PgUp, PgDn, Home, End    scroll",
-                                   "  space         pause or go on",
-                                   "  h ?           this help",
-                                   "  q             quit",
-                                   "",
-                                   "Columns",
-                                   "  MPI%          share of the interval spent inside MPI calls",
-                                   "  SENT, RECV    bytes a second",
-                                   "  CALL          the call that the rank is in now, or - for none",
-                                   "  PEER, AGE     that call's peer, as a world rank, and how long it has lasted",
-                                   "  TIME          spent in the function during the interval, over all ranks",
-                                   "",
-                                   "Any key goes back."};
+static const char *const help[] = {
+    "Keys",
+    "  r m c b a     sort by rank, MPI%, calls, bytes or age; again to reverse",
+    "  arrows, PgUp, PgDn, Home, End    scroll",
+    "  space         pause or go on",
+    "  h ?           this help",
+    "  q             quit",
+    "",
+    "Columns",
+    "  MPI%          share of the interval spent inside MPI calls",
+    "  SENT, RECV    bytes a second",
+    "  CALL          the call that the rank is in now, or - for none",
+    "  PEER, AGE     that call's peer, as a world rank, and how long it has lasted",
+    "  TIME          spent in the function during the interval, over all ranks",
+    "",
+    "Any key goes back."};
 
 static const char *time_of(json_t *frame, char *text, size_t size)
 {
@@ -80,7 +81,8 @@ static void put_line(int row, attr_t style, const char *text)
 
 static void draw(struct top_view *view)
 {
-    static const attr_t styles[] = {[LINE_PLAIN] = A_NORMAL, [LINE_TITLE] = A_BOLD, [LINE_HEADING] = A_REVERSE};
+    static const attr_t styles[] = {
+        [LINE_PLAIN] = A_NORMAL, [LINE_TITLE] = A_BOLD, [LINE_HEADING] = A_REVERSE};
     struct top_table table = {0};
     char clock[16];
     long room = LINES - 1;
@@ -94,7 +96,8 @@ static void draw(struct top_view *view)
         view->first_line = (long)table.lines.count - room;
     view->first_line = view->first_line < 0 ? 0 : view->first_line;
     for (long i = 0; i < room && (size_t)(view->first_line + i) < table.lines.count; i++)
-        put_line((int)i + 1, styles[table.lines.at[view->first_line + i].style], table.lines.at[view->first_line + i].text);
+        put_line((int)i + 1, styles[table.lines.at[view->first_line + i].style],
+                 table.lines.at[view->first_line + i].text);
     for (int i = 0; view->helping && i < (int)COUNT_OF(help) && i < room; i++)
         put_line(i + 1, A_NORMAL, help[i]);
     char *status = alloc_printf("mpitrace-bpf top  %s  sorted by %s%s%s%s  h: help  q: quit",
@@ -162,7 +165,8 @@ static void press(struct top_view *view, int key)
         }
     }
     view->paused ^= key == ' ';
-    view->first_line += (key == KEY_DOWN) - (key == KEY_UP) + ((key == KEY_NPAGE) - (key == KEY_PPAGE)) * (LINES - 2);
+    view->first_line +=
+        (key == KEY_DOWN) - (key == KEY_UP) + ((key == KEY_NPAGE) - (key == KEY_PPAGE)) * (LINES - 2);
     if (key == KEY_HOME || key == KEY_END)
         view->first_line = key == KEY_HOME ? 0 : INT32_MAX;
 }

@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cmd/commands.h"
-#include "stuck/print.h"
 #include "stuck/observe.h"
+#include "stuck/print.h"
 
 enum {
     OPTION_JSON = 256,
@@ -49,10 +49,18 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
             argp_error(state, "--env takes NAME=VALUE");
         options->settings.environment = text;
         break;
-    case OPTION_JSON: options->json = true; break;
-    case OPTION_SNAPSHOT: options->snapshot = true; break;
-    case OPTION_FROM: *VEC_PUSH(options->files) = text; break;
-    case 'v': log_set_verbose(true); break;
+    case OPTION_JSON:
+        options->json = true;
+        break;
+    case OPTION_SNAPSHOT:
+        options->snapshot = true;
+        break;
+    case OPTION_FROM:
+        *VEC_PUSH(options->files) = text;
+        break;
+    case 'v':
+        log_set_verbose(true);
+        break;
     case ARGP_KEY_ARG:
         if (options->settings.name)
             argp_error(state, "give one NAME only");
@@ -63,7 +71,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
             (options->files.count > 0))
             argp_error(state, "name a job with NAME, --pid or --env, or else give --from");
         break;
-    default: return ARGP_ERR_UNKNOWN;
+    default:
+        return ARGP_ERR_UNKNOWN;
     }
     return 0;
 }
@@ -120,14 +129,14 @@ int cmd_stuck(int argc, char **argv)
         {"from", OPTION_FROM, "FILE", 0, "join and judge snapshots; repeat it for each host", 0},
         {"verbose", 'v', NULL, 0, "also show the threads' stacks", 0},
         {0}};
-    static const struct argp parser = {
-        .options = flags,
-        .parser = parse_option,
-        .args_doc = "NAME",
-        .doc = "Tell where each rank of a hung job is blocked, and on whom. The job is neither stopped nor changed."
-               "\vExamples:\n"
-               "  sudo mpitrace-bpf stuck lmp\n"
-               "  sudo mpitrace-bpf stuck --json --pid 4711"};
+    static const struct argp parser = {.options = flags,
+                                       .parser = parse_option,
+                                       .args_doc = "NAME",
+                                       .doc = "Tell where each rank of a hung job is blocked, and on whom. "
+                                              "The job is neither stopped nor changed."
+                                              "\vExamples:\n"
+                                              "  sudo mpitrace-bpf stuck lmp\n"
+                                              "  sudo mpitrace-bpf stuck --json --pid 4711"};
     struct options options = {.window_ns = OBSERVE_WINDOW_NS};
     struct snapshots snapshots = {0};
 
