@@ -16,6 +16,14 @@ INLINE struct slot *slot_of(__u64 cookie, __u64 pid_tgid)
     return slot && slot->tgid == pid_tgid >> 32 ? slot : NULL;
 }
 
+/* For the estimate of the slowdown, which need not be exact between threads. */
+INLINE void count_hit(struct slot *slot, __u64 cookie)
+{
+    slot->hits++;
+    if (cookie & COOKIE_STEPPED)
+        slot->stepped_hits++;
+}
+
 INLINE struct thread *thread_find(struct slot *slot, __u32 tid)
 {
     return slot->first.tid == tid ? &slot->first : bpf_map_lookup_elem(&threads, &tid);
@@ -31,6 +39,7 @@ GLOBAL int thread_add(struct slot *slot, __u32 tid)
     if (!thread)
         return 0;
     thread->tid = tid;
+    thread->slot = slot->index;
     thread->generation = slot->generation;
     __sync_fetch_and_add(&slot->threads, 1);
     RING_RESERVE(record_thread, RECORD_THREAD);
@@ -83,8 +92,12 @@ GLOBAL int call_begin(struct slot *slot, struct thread *thread)
         settle(slot);
     if (!slot->identified && descriptor->shape != SHAPE_INIT)
         world_send(slot, thread);
-    if (slot->mode & MODE_MUTED && slot->watch_mask && slot->threads == 1)
+    if (!slot->init_ns && descriptor->shape == SHAPE_INIT)
+        slot->init_ns = thread->enter_ns;
+    if ((slot->mode & MODE_MUTED || slot->recheck) && slot->threads == 1) {
+        slot->recheck = slot->mode & MODE_MUTED;
         watch_check_all(slot, thread);
+    }
     rows_build(slot, thread);
     if (descriptor->requests)
         handles_copy(slot, thread);
@@ -109,7 +122,10 @@ int on_entry(struct registers *registers)
     struct slot *slot = slot_of(cookie, pid_tgid);
     __u64 held[16], stack[1 + STACK_ARGUMENTS], sp = registers->rsp;
 
-    if (!slot || slot->mode & MODE_OFF || (cookie & COOKIE_POLL && slot->mode & MODE_MUTED))
+    if (!slot)
+        return 0;
+    count_hit(slot, cookie);
+    if ((slot->mode & MODE_OFF && !(cookie & COOKIE_LIFE)) || (cookie & COOKIE_POLL && slot->mode & MODE_MUTED))
         return 0;
     struct thread *thread = thread_find(slot, pid_tgid);
     if (!thread) {
@@ -120,7 +136,6 @@ int on_entry(struct registers *registers)
         __sync_fetch_and_add(&slot->lost_rows, 1);
         return 0;
     }
-    slot->hits++;
 #pragma unroll
     for (int i = 0; i < 16; i++)
         held[i] = i < 15 ? ((volatile struct registers *)registers)->general[i] : 0;
@@ -171,7 +186,7 @@ int on_return(struct registers *registers)
     thread->exit_ns = now_ns;
     thread->failed =
         (__s32)registers->general[REGISTER_RAX] != 0 && descriptor_of(thread)->shape != SHAPE_MARK;
-    if (!(slot->mode & MODE_OFF) && thread->generation == slot->generation)
+    if (thread->generation == slot->generation || bpf_get_attach_cookie(registers) & COOKIE_LIFE)
         call_finish(slot, thread);
     call_end(thread);
     return 0;
@@ -191,7 +206,7 @@ int on_request_free(struct registers *registers)
         thread_add(slot, pid_tgid);
         thread = thread_find(slot, pid_tgid);
     }
-    slot->lone_hits++;
+    count_hit(slot, cookie);
     if (!thread || (thread->sp && call_is_running(thread, registers->rsp)))
         return 0;
 #pragma unroll
@@ -216,6 +231,20 @@ int on_thread_exit(void *context)
     /* One that dies inside a call stays, to be reported; userspace then removes it. */
     if (thread && !thread->sp)
         bpf_map_delete_elem(&threads, &tid);
+    return 0;
+}
+
+/* The new program may be setuid, and has its library elsewhere in any case. */
+SEC("raw_tp/sched_process_exec")
+int on_exec(void *context)
+{
+    __u32 tgid = bpf_get_current_pid_tgid() >> 32;
+    const __u32 *index = bpf_map_lookup_elem(&slot_of_tgid, &tgid);
+    struct slot *slot = index ? bpf_map_lookup_elem(&slots, index) : NULL;
+
+    (void)context;
+    if (slot && slot->tgid == tgid)
+        slot->tgid = 0;
     return 0;
 }
 

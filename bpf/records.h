@@ -18,6 +18,8 @@
 /* A probe's cookie: the function, where its arguments are at the probe, and whose probe it is. */
 #define COOKIE_LARGE (1 << 8) /* the _c form */
 #define COOKIE_POLL (1 << 9)  /* a probe that is taken off in a polling storm */
+#define COOKIE_STEPPED (1 << 10) /* the kernel single-steps the instruction */
+#define COOKIE_LIFE (1 << 11) /* a probe that stays while tracing is paused */
 #define COOKIE_HOLDER_SHIFT 12
 #define COOKIE_SLOT_SHIFT 48
 #define COOKIE_HOLDERS 7 /* 4 bits each, an index into pt_regs: six arguments and the caller's rbp */
@@ -186,7 +188,7 @@ struct record_thread {
 struct thread {
     __u64 sp; /* at that call's entry; 0 outside calls */
     __u64 enter_ns, return_address, rbp;
-    __u32 tid, generation;
+    __u32 tid, slot, generation;
     __u32 function, large;
     __u32 row_count, handle_count;
     __u32 failed, ended; /* on return: with an error; having completed some request */
@@ -212,9 +214,11 @@ enum mode {
 /* A traced process. Userspace maps these into its own memory. */
 struct slot {
     /* Written by userspace. */
-    __u32 tgid, mode;
+    __u32 tgid; /* the probes clear it when the process runs another program */
+ __u32 mode;
     __u32 generation; /* in every key, so that a change forgets all objects */
     __u32 index;
+    __u32 recheck; /* polls were muted when the watched requests were last looked at */
     __u64 base;         /* the library's load address */
     struct range inner; /* code whose MPI calls are the library's own business */
     struct range bindings[MAX_BINDINGS];
@@ -228,13 +232,20 @@ struct slot {
     __u32 misleading; /* the library's leftovers have disagreed with a real status */
     __u32 lost_rows, lost_records;
     __u64 known[KNOWN_LIMIT];
-    __u64 hits, lone_hits; /* of probe pairs, and of probes without a return */
+    __u64 init_ns; /* the first entry into MPI_Init */
+ __u64 hits, stepped_hits;
     __u64 failed_polls, poll_ns;
     __u64 idle_polls; /* those that completed nothing, whatever they reported */
     __u64 lost_tallies, unresolved, inferred;
     __u64 watch_mask, watched[WATCHED];
     __u64 unwatched;     /* requests that found the list full */
     struct thread first; /* most ranks have one thread that calls MPI: it needs no lookup */
+};
+
+/* Of a communicator, a window or another object that the probes remember. */
+struct object_key {
+    __u64 handle;
+    __u32 generation, kind;
 };
 
 /* MODE_TALLY. A pair's src and dst are ranks in comm, as in a row; -1 stands for each other member. */

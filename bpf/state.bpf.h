@@ -75,11 +75,6 @@ enum object_kind {
     OBJECT_OPEN
 };
 
-struct object_key {
-    __u64 handle;
-    __u32 generation, kind;
-};
-
 /* A window or file, a matched message, a persistent request or, in MODE_TALLY, an open one. */
 struct object {
     struct comm comm;
@@ -99,11 +94,12 @@ struct object {
     } name SEC(".maps")
 
 MAP(slots, BPF_MAP_TYPE_ARRAY, MAX_SLOTS, BPF_F_MMAPABLE, __u32, struct slot);
+MAP(slot_of_tgid, BPF_MAP_TYPE_HASH, MAX_SLOTS, 0, __u32, __u32);
 MAP(threads, BPF_MAP_TYPE_HASH, 16384, BPF_F_NO_PREALLOC, __u32, struct thread);
-MAP(comms, BPF_MAP_TYPE_HASH, 1 << 17, BPF_F_NO_PREALLOC, struct object_key, struct comm);
-MAP(objects, BPF_MAP_TYPE_HASH, 1 << 18, BPF_F_NO_PREALLOC, struct object_key, struct object);
+MAP(comms, BPF_MAP_TYPE_HASH, 1 << 16, BPF_F_NO_PREALLOC, struct object_key, struct comm);
+MAP(objects, BPF_MAP_TYPE_HASH, 1 << 16, BPF_F_NO_PREALLOC, struct object_key, struct object);
 MAP(spills, BPF_MAP_TYPE_HASH, 16384, BPF_F_NO_PREALLOC, struct spill_key, struct spill);
-MAP(pairs, BPF_MAP_TYPE_HASH, 1 << 18, BPF_F_NO_PREALLOC, struct pair_key, struct pair_tally);
+MAP(pairs, BPF_MAP_TYPE_HASH, 1 << 16, BPF_F_NO_PREALLOC, struct pair_key, struct pair_tally);
 MAP(totals, BPF_MAP_TYPE_HASH, 1 << 16, BPF_F_NO_PREALLOC, struct total_key, struct total_tally);
 
 /* A ring for each process: ranks share no lock, and one that floods loses only its own rows. */

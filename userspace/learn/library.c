@@ -44,7 +44,7 @@ bool library_await(const struct helper *helper, void *reply, size_t bytes, const
 
 static bool survey_is_sound(const struct survey *survey)
 {
-    if (survey->count > SURVEY_MAX_POINTS || (survey->count && (!survey->abi || survey->abi > ABI_STANDARD)))
+    if (survey->count > SURVEY_MAX_POINTS || survey->abi > ABI_STANDARD)
         return false;
     for (const struct survey_point *at = survey->points; at < survey->points + survey->count; at++)
         if (function_get(at->function)->class == CLASS_NONE ||
@@ -175,7 +175,7 @@ void library_learn(const struct library_use *use, struct process *process, const
     struct helper helper = {.socket = -1};
     size_t bytes = 0;
 
-    if (!library->is_learned && files[1] >= 0) {
+    if (!library->is_learned && files[1] >= 0 && library->survey.abi != ABI_UNKNOWN) {
         char *request = learning_request(use, process, &bytes);
         if (!helper_start(&helper, "learn", process, files, COUNT_OF(files)) &&
             !helper_send(helper.socket, request, bytes, -1, 1000))

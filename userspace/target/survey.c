@@ -13,9 +13,12 @@ static enum abi abi_of(const struct image *image)
 {
     if (image_address(image, "ompi_mpi_comm_world"))
         return ABI_OPENMPI;
-    /* Only the standard ABI has functions for these; the MPICH family's own ABI uses macros. */
-    return image_address(image, "PMPI_Comm_toint") && !image_address(image, "MPI_UNWEIGHTED") ? ABI_STANDARD
-                                                                                              : ABI_MPICH;
+    /* The standard ABI has constants where MPICH's has variables. */
+    if (image_address(image, "MPI_UNWEIGHTED"))
+        return ABI_MPICH;
+    if (image_address(image, "PMPI_Abi_get_version"))
+        return ABI_STANDARD;
+    return image_address(image, "MPIR_Err_create_code") ? ABI_MPICH : ABI_UNKNOWN;
 }
 
 bool survey_place(struct survey_point *point, const struct image *image, uint64_t address, uint64_t size,
