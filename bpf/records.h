@@ -6,7 +6,7 @@
 #define MAX_SLOTS 1024 /* processes that one tracer can hold */
 #define MAX_FUNCTIONS 256
 #define MAX_ARGUMENTS 16
-#define MAX_BINDINGS 4
+#define MAX_BINDINGS 8
 #define CHUNK 256                /* items that one call of a global function walks */
 #define MAX_ITEMS (CHUNK * 1024) /* members, counts or requests in one call */
 #define INLINE_HANDLES 64

@@ -18,7 +18,8 @@
 #define CALL_TIMEOUT_S 5
 
 /* Alone, and with nothing but messages to itself: no daemon, no network, no look at the hardware. */
-static const char *const quiet_start[] = {"HOME=" CELL_SCRATCH,
+static const char *const quiet_start[] = {"MPITRACE_BPF_CALIBRATION=1", /* so that no other tracer takes it for a job */
+"HOME=" CELL_SCRATCH,
                                           "TMPDIR=" CELL_SCRATCH,
                                           "OMPI_ALLOW_RUN_AS_ROOT=1",
                                           "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",

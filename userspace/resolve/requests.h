@@ -1,6 +1,8 @@
 /* The open requests of one process, by handle. Several may share a handle: they then end oldest first. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/alloc.h"
 #include "base/map.h"
 #include "bpf/records.h"

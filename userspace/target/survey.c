@@ -86,6 +86,7 @@ void survey_image(struct survey *survey, const struct image *image)
         return;
     survey->abi = abi_of(image);
     survey->is_library = image_is_library(image);
+    survey->has_fortran = image_address(image, "mpi_init_") != 0;
     for (unsigned id = 1; id < FN_LIMIT; id++) {
         if (function_get(id)->class == CLASS_NONE)
             continue;

@@ -20,6 +20,7 @@ struct survey {
     uint32_t count;   /* 0: the file holds no MPI */
     uint32_t refused; /* functions that cannot take a probe */
     uint32_t is_library;
+    uint32_t has_fortran; /* the binding is in the same file */
     struct image_segment code;
     struct survey_point points[SURVEY_MAX_POINTS];
 };

@@ -18,12 +18,12 @@ struct settings {
     bool follow;
     int stop_fd; /* if positive: stop when it reaches its end, as a lost connection does */
 
-    bool summary_only, entry_only, exact_polls;
+    bool summary_only, entry_only, force_returns, exact_polls;
     double budget; /* a fraction */
     int64_t ring_bytes, poll_ns;
 
     bool no_files; /* and no closing message */
-    bool no_logs;
+    bool no_logs, no_summary;
     const char *folder;
     int64_t max_bytes, min_free_bytes;
     const char *variables[SETTINGS_VARIABLES]; /* the MPITRACER_ settings that flags gave */

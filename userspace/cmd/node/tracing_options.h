@@ -1,0 +1,12 @@
+/* The options that attach and run share. */
+#pragma once
+
+#include <argp.h>
+
+#include "trace/settings.h"
+
+/* Children for a command's argp. Its parser passes ARGP_KEY_INIT to tracing_options_init. */
+const struct argp_child *tracing_options(void);
+void tracing_options_init(struct argp_state *state, struct settings *settings);
+/* Traces with all add-ons, and returns the exit status. */
+int tracing_run(const struct settings *settings);

@@ -1,0 +1,59 @@
+#include "collect/cost.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "mpi/functions.h"
+#include "target/maps.h"
+
+#define ROUNDS 8
+#define CALLS 32
+
+int cost_emulated(void);
+int cost_stepped(void);
+__asm__(".text\n"
+        "cost_emulated: push %rbx; xor %eax, %eax; pop %rbx; ret\n"
+        "cost_stepped: xor %eax, %eax; ret\n");
+
+/* The best round, since the job may take the core from us in any. */
+static double time_calls(int (*function)(void))
+{
+    int64_t best_ns = INT64_MAX;
+
+    for (int round = 0; round < ROUNDS; round++) {
+        int64_t start_ns = clock_now_ns();
+        for (int i = 0; i < CALLS; i++)
+            function();
+        int64_t took_ns = clock_now_ns() - start_ns;
+        best_ns = took_ns < best_ns ? took_ns : best_ns;
+    }
+    return (double)best_ns / CALLS;
+}
+
+struct cost cost_measure(struct capture *capture)
+{
+    struct cost cost = {0};
+    struct channel channel = {0};
+    struct process self;
+    struct maps maps = {0};
+
+    if (process_open(&self, getpid()))
+        return cost;
+    const struct mapping *code = maps_read(&maps, &self) ? NULL : maps_find(&maps, (uintptr_t)cost_emulated);
+    int file = code ? maps_open(&self, code) : -1;
+    if (file >= 0 && !channel_open(&channel, capture, &self, 0)) {
+        struct survey_point points[] = {{.offset = (uintptr_t)cost_emulated - code->start + code->offset, .function = FN_Send},
+                                        {.offset = (uintptr_t)cost_stepped - code->start + code->offset, .function = FN_Send}};
+        channel.slot->mode = 0;
+        if (!channel_attach(&channel, PROBES_CALLS, file, points, COUNT_OF(points))) {
+            cost.pair_ns = time_calls(cost_emulated);
+            cost.stepped_ns = time_calls(cost_stepped) - cost.pair_ns;
+        }
+    }
+    channel_close(&channel);
+    io_close(&file);
+    maps_free(&maps);
+    process_close(&self);
+    return cost;
+}

@@ -1,0 +1,272 @@
+#include "target/gate.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/perf_event.h>
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "target/maps.h"
+
+#define PAGE 4096
+#define BUFFER_BYTES (32 * PAGE)
+#define LEAST_STATIC_BYTES (1 << 20) /* a program with MPI linked in is larger */
+#define HOLD_LIMIT_S 60
+#define SEIZE_TRIES 200
+#define SEIZE_PAUSE_US 100
+#define STACK_BYTES (256 << 10)
+
+struct hold {
+    struct gate *gate;
+    pid_t pid, tid;
+    sem_t released;
+    atomic_int owners;
+};
+
+struct gate {
+    bool (*wanted)(void *context, pid_t pid);
+    void *context;
+    VEC(struct pollfd) events; /* number 0 tells the thread to end */
+    VEC(struct perf_event_mmap_page *) buffers;
+    pthread_t thread;
+    int queue[2]; /* a pipe of pointers to holds */
+    atomic_bool closed;
+    atomic_int owners;
+};
+
+static void gate_unref(struct gate *gate)
+{
+    if (--gate->owners)
+        return;
+    io_close(&gate->queue[0]);
+    io_close(&gate->queue[1]);
+    free(gate);
+}
+
+static void hold_unref(struct hold *hold)
+{
+    if (!--hold->owners)
+        free(hold);
+}
+
+/* An earlier hold of the same thread may be about to end; only while we have it is a longer wait of use. */
+static bool seize(const struct hold *hold)
+{
+    siginfo_t stop;
+
+    for (int tries = 0; ptrace(PTRACE_SEIZE, hold->tid, NULL, NULL); tries++) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/%d/status", hold->tid);
+        char *status = errno == EPERM ? io_read_file(AT_FDCWD, path, 1 << 20, NULL) : NULL;
+        const char *tracer = status ? strstr(status, "\nTracerPid:") : NULL;
+        long by = tracer ? strtol(tracer + strlen("\nTracerPid:"), NULL, 10) : 0;
+        bool ours = by && !syscall(SYS_tgkill, getpid(), by, 0);
+        free(status);
+        if (!tracer || hold->gate->closed || (tries > SEIZE_TRIES && !ours))
+            return false;
+        usleep(SEIZE_PAUSE_US);
+    }
+    /* The stop is only looked at: a signal that caused it must still be delivered when we let go. */
+    return !ptrace(PTRACE_INTERRUPT, hold->tid, NULL, NULL) &&
+           !waitid(P_PID, (id_t)hold->tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL);
+}
+
+static void *hold_main(void *argument)
+{
+    struct hold *hold = argument;
+    struct gate *gate = hold->gate;
+    struct timespec limit;
+
+    if (hold->pid)
+        seize(hold);
+    clock_gettime(CLOCK_MONOTONIC, &limit);
+    limit.tv_sec += HOLD_LIMIT_S;
+    if (write(gate->queue[1], &hold, sizeof hold) != sizeof hold)
+        hold->owners--;
+    else if (!gate->closed)
+        sem_clockwait(&hold->released, CLOCK_MONOTONIC, &limit);
+    hold_unref(hold);
+    gate_unref(gate);
+    return NULL;
+}
+
+static void begin_hold(struct gate *gate, pid_t pid, pid_t tid)
+{
+    struct hold *hold = alloc_zeroed(1, sizeof *hold);
+    pthread_attr_t attributes;
+    pthread_t thread;
+
+    *hold = (struct hold){.gate = gate, .pid = pid, .tid = tid, .owners = 2};
+    sem_init(&hold->released, 0, 0);
+    gate->owners++;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    if (pthread_create(&thread, &attributes, hold_main, hold)) {
+        gate->owners--;
+        free(hold);
+    }
+    pthread_attr_destroy(&attributes);
+}
+
+static bool is_large_program(pid_t pid)
+{
+    struct statx program;
+    char path[64];
+
+    /* Without a word to a file server, which might not answer. */
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    return !statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_SIZE, &program) && program.stx_size >= LEAST_STATIC_BYTES;
+}
+
+struct notice {
+    struct perf_event_header header;
+    uint32_t pid, tid;
+    uint64_t address, length, offset;
+    char path[PATH_MAX + 64];
+};
+
+static void consider(struct gate *gate, const struct notice *notice)
+{
+    const char *name = strrchr(notice->path, '/');
+    pid_t pid = (pid_t)notice->pid;
+
+    if (notice->header.type == PERF_RECORD_LOST)
+        begin_hold(gate, 0, 0);
+    else if (pid <= 0 || pid == getpid())
+        return;
+    bool maps_mpi = notice->header.type == PERF_RECORD_MMAP && name && maps_names_mpi(name + 1);
+    bool starts = notice->header.type == PERF_RECORD_COMM && notice->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+    if ((maps_mpi || (starts && is_large_program(pid))) && gate->wanted(gate->context, pid))
+        begin_hold(gate, pid, (pid_t)notice->tid);
+}
+
+static void read_buffer(struct gate *gate, struct perf_event_mmap_page *buffer)
+{
+    const char *data = (const char *)buffer + PAGE;
+    struct notice notice;
+
+    for (uint64_t tail = buffer->data_tail; tail < __atomic_load_n(&buffer->data_head, __ATOMIC_ACQUIRE);) {
+        size_t start = tail % BUFFER_BYTES, size = ((const struct perf_event_header *)(data + start))->size;
+        size_t kept = size < sizeof notice ? size : sizeof notice - 1, first = kept < BUFFER_BYTES - start ? kept : BUFFER_BYTES - start;
+        notice.path[0] = '\0';
+        memcpy(&notice, data + start, first);
+        memcpy((char *)&notice + first, data, kept - first);
+        ((char *)&notice)[kept] = '\0';
+        tail += size;
+        __atomic_store_n(&buffer->data_tail, tail, __ATOMIC_RELEASE);
+        consider(gate, &notice);
+    }
+}
+
+static void *gate_main(void *argument)
+{
+    struct gate *gate = argument;
+
+    /* It must win the race to MPI_Init on a host whose cores are all spinning. Holds inherit this. */
+    pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
+    while (!gate->closed) {
+        poll(gate->events.at, gate->events.count, -1);
+        VEC_EACH (buffer, gate->buffers)
+            read_buffer(gate, *buffer);
+    }
+    return NULL;
+}
+
+static void watch_cpu(struct gate *gate, int cpu)
+{
+    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE, .size = sizeof attributes, .config = PERF_COUNT_SW_DUMMY,
+                                         .mmap = 1, .comm = 1, .comm_exec = 1, .watermark = 1, .wakeup_watermark = 1};
+    int event = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    void *buffer = event < 0 ? MAP_FAILED : mmap(NULL, PAGE + BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
+
+    if (buffer == MAP_FAILED) {
+        io_close(&event);
+        return;
+    }
+    *VEC_PUSH(gate->events) = (struct pollfd){.fd = event, .events = POLLIN};
+    *VEC_PUSH(gate->buffers) = buffer;
+}
+
+static void free_events(struct gate *gate)
+{
+    VEC_EACH (buffer, gate->buffers)
+        munmap(*buffer, PAGE + BUFFER_BYTES);
+    VEC_EACH (event, gate->events)
+        io_close(&event->fd);
+    VEC_FREE(gate->buffers);
+    VEC_FREE(gate->events);
+}
+
+struct gate *gate_open(bool (*wanted)(void *context, pid_t pid), void *context)
+{
+    struct gate *gate = alloc_zeroed(1, sizeof *gate);
+    sigset_t all, before;
+
+    *gate = (struct gate){.wanted = wanted, .context = context, .queue = {-1, -1}, .owners = 1};
+    *VEC_PUSH(gate->events) = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC), .events = POLLIN};
+    for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
+        watch_cpu(gate, cpu);
+    int err = !gate->buffers.count || pipe2(gate->queue, O_CLOEXEC | O_NONBLOCK) ? errno : 0;
+    /* Signals are for the main thread. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    err = err ?: pthread_create(&gate->thread, NULL, gate_main, gate);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!err)
+        return gate;
+    free_events(gate);
+    gate_unref(gate);
+    errno = err;
+    return NULL;
+}
+
+void gate_close(struct gate *gate)
+{
+    pid_t pid;
+
+    if (!gate)
+        return;
+    gate->closed = true;
+    eventfd_write(gate->events.at[0].fd, 1);
+    pthread_join(gate->thread, NULL);
+    free_events(gate);
+    for (struct hold *hold; (hold = gate_take(gate, &pid));)
+        gate_release(hold);
+    gate_unref(gate);
+}
+
+int gate_fd(const struct gate *gate)
+{
+    return gate->queue[0];
+}
+
+struct hold *gate_take(struct gate *gate, pid_t *pid)
+{
+    struct hold *hold = NULL;
+
+    if (read(gate->queue[0], &hold, sizeof hold) != sizeof hold)
+        return NULL;
+    *pid = hold->pid;
+    return hold;
+}
+
+void gate_release(struct hold *hold)
+{
+    sem_post(&hold->released);
+    hold_unref(hold);
+}

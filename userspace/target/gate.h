@@ -1,0 +1,23 @@
+/*
+ * Notices each process on the host that maps an MPI library, or starts a program large enough to hold one, and
+ * holds those that are wanted until they have their probes. A hold is a ptrace stop by a thread of ours, so the
+ * kernel ends it if the tracer dies.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct gate;
+struct hold;
+
+/* wanted runs on the gate's own thread. NULL with errno set if the kernel does not allow a gate. */
+struct gate *gate_open(bool (*wanted)(void *context, pid_t pid), void *context);
+/* Lets all go that still wait to be taken. */
+void gate_close(struct gate *gate);
+/* Readable when gate_take has something. */
+int gate_fd(const struct gate *gate);
+
+/* The next process, which is held unless a debugger has it; or NULL. *pid 0 means that some were missed. */
+struct hold *gate_take(struct gate *gate, pid_t *pid);
+void gate_release(struct hold *hold);

@@ -1,0 +1,74 @@
+/* Decides which functions of a rank get probes. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/io.h"
+#include "mpi/functions.h"
+#include "trace/state.h"
+
+static enum probe_set set_of(const struct function *function)
+{
+    if (function->class == CLASS_INIT || function->class == CLASS_FINALIZE || function->class == CLASS_ABORT)
+        return PROBES_LIFE;
+    /* What MPI_Improbe finds is all that is ever known of the message. */
+    return function->flags & FN_POLL && !function_takes(function, 'm') ? PROBES_POLLS : PROBES_CALLS;
+}
+
+static bool any_traced(const struct rank *rank, char role)
+{
+    const struct survey *survey = &rank->library.library->survey;
+
+    for (const struct survey_point *at = survey->points; at < survey->points + survey->count; at++)
+        if (function_takes(function_get(at->function), role) && !rank->channel.slot->hidden[at->function % MAX_FUNCTIONS])
+            return true;
+    return false;
+}
+
+/* An ignored function keeps its probe only if other rows depend on what it does. */
+static bool is_needed(const struct rank *rank, unsigned id)
+{
+    const struct function *function = function_get(id);
+    const uint8_t *hidden = rank->channel.slot->hidden;
+
+    if (!hidden[id % MAX_FUNCTIONS] || function->class == CLASS_COMM_FREE || function->class == CLASS_FILE)
+        return true;
+    if (function->class == CLASS_COMPLETE || function->class == CLASS_REQUEST_FREE)
+        return any_traced(rank, 'q');
+    if (function->flags & FN_PERSISTENT)
+        return !hidden[FN_Start] || !hidden[FN_Startall];
+    return (function_takes(function, 'm') && any_traced(rank, 'M')) || function_takes(function, 'X') || function_takes(function, 'F');
+}
+
+/* Only into the very file that was studied: another build has other code at those places. */
+static int attach_frees(struct rank *rank)
+{
+    const struct learned *learned = &rank->library.library->learned;
+    int err = -ENOENT;
+
+    sites_refresh(&rank->sites);
+    VEC_EACH (mapping, rank->sites.maps.list) {
+        uint64_t hash[2];
+        int file = err && learned->free_count && !strcmp(mapping_name(mapping), learned->free_module) ? maps_open(&rank->tracee.process, mapping) : -1;
+        if (file >= 0 && !hash_file(file, hash) && !memcmp(hash, learned->free_module_hash, sizeof hash))
+            err = channel_attach(&rank->channel, PROBES_FREES, file, learned->free_points, learned->free_count);
+        io_close(&file);
+    }
+    return err;
+}
+
+int probing_attach(struct rank *rank, enum probe_set set)
+{
+    const struct survey *survey = &rank->library.library->survey;
+    struct survey_point points[SURVEY_MAX_POINTS];
+    size_t count = 0;
+
+    if (set == PROBES_FREES)
+        return attach_frees(rank);
+    if (set == PROBES_POLLS && rank->channel.slot->mode & MODE_ENTRY_ONLY)
+        return 0;
+    for (const struct survey_point *at = survey->points; at < survey->points + survey->count; at++)
+        if (set_of(function_get(at->function)) == set && is_needed(rank, at->function))
+            points[count++] = *at;
+    return channel_attach(&rank->channel, set, rank->library.file, points, count);
+}

@@ -1,0 +1,79 @@
+#include "trace/selection.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "target/identity.h"
+
+#define MOST_ANCESTORS 64
+
+void selection_init(struct selection *selection, const struct settings *settings)
+{
+    uint64_t number = (uint64_t)getpid();
+
+    *selection = (struct selection){.settings = settings};
+    (void)!getrandom(&number, sizeof number, 0);
+    snprintf(selection->mark, sizeof selection->mark, "%016" PRIx64, number);
+}
+
+static bool descends_from(const struct process *process, pid_t ancestor)
+{
+    pid_t pid = process->pid == ancestor ? ancestor : process->parent;
+    struct process parent;
+
+    for (int depth = 0; pid > 1 && pid != ancestor && depth < MOST_ANCESTORS && !process_open(&parent, pid); depth++) {
+        pid = parent.parent;
+        process_close(&parent);
+    }
+    return ancestor > 0 && pid == ancestor;
+}
+
+static bool has_variable(struct process *process, const char *name, const char *value, bool hopeful)
+{
+    const char *found = process_getenv(process, name);
+
+    return found ? !strcmp(found, value) : hopeful && !process->environment_bytes;
+}
+
+static bool has_assignment(struct process *process, const char *assignment, bool hopeful)
+{
+    size_t length = strcspn(assignment, "=");
+    char *name = alloc_printf("%.*s", (int)length, assignment);
+    bool has = has_variable(process, name, assignment + length + (assignment[length] != '\0'), hopeful);
+
+    free(name);
+    return has;
+}
+
+static bool is_named(const struct selection *selection, struct process *process)
+{
+    const struct settings *settings = selection->settings;
+
+    if (settings->command)
+        return descends_from(process, selection->command) || has_variable(process, SELECTION_MARK, selection->mark, false);
+    VEC_EACH (pid, settings->pids)
+        if (*pid == process->pid)
+            return true;
+    return settings->name ? process_is_called(process, settings->name) : !settings->pids.count;
+}
+
+bool selection_has(const struct selection *selection, struct process *process, bool hopeful)
+{
+    const struct settings *settings = selection->settings;
+    struct identity identity;
+
+    if (!is_named(selection, process) || (settings->environment && !has_assignment(process, settings->environment, hopeful)))
+        return false;
+    /* Our own helpers run copies of users' programs. */
+    if (!descends_from(process, selection->command) && descends_from(process, getpid()))
+        return false;
+    if (process_getenv(process, "MPITRACE_BPF_CALIBRATION"))
+        return false;
+    if (!settings->ranks.ranges.count)
+        return true;
+    identity_read(&identity, process);
+    return identity.rank < 0 || rank_set_has(&settings->ranks, identity.rank);
+}

@@ -1,0 +1,20 @@
+/* Which processes the settings ask for. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "target/process.h"
+#include "trace/settings.h"
+
+/* In the environment of run's command, for ranks whose launcher is not their ancestor, as under srun. */
+#define SELECTION_MARK "MPITRACE_BPF_RUN"
+
+struct selection {
+    const struct settings *settings;
+    atomic_int command; /* its PID, once it runs */
+    char mark[32];
+};
+
+void selection_init(struct selection *selection, const struct settings *settings);
+/* Safe on any thread. With hopeful, a process that is too new to have arguments and variables may be one. */
+bool selection_has(const struct selection *selection, struct process *process, bool hopeful);
