@@ -125,7 +125,8 @@ int on_entry(struct registers *registers)
     if (!slot)
         return 0;
     count_hit(slot, cookie);
-    if ((slot->mode & MODE_OFF && !(cookie & COOKIE_LIFE)) || (cookie & COOKIE_POLL && slot->mode & MODE_MUTED))
+    if ((slot->mode & MODE_OFF && !(cookie & COOKIE_LIFE)) ||
+        (cookie & COOKIE_POLL && slot->mode & MODE_MUTED))
         return 0;
     struct thread *thread = thread_find(slot, pid_tgid);
     if (!thread) {

@@ -79,7 +79,8 @@ GLOBAL int row_emit(struct slot *slot, const struct thread *thread, const struct
         return 0;
     __sync_fetch_and_add(&slot->lost_rows, 1);
     /* The summary stays exact, as far as the message is known by now. */
-    struct span span = {call.enter_ns, call.exit_ns, call.function, TALLY_COUNT | (row->flags & ROW_PENDING ? 0 : TALLY_TIME)};
+    struct span span = {call.enter_ns, call.exit_ns, call.function,
+                        TALLY_COUNT | (row->flags & ROW_PENDING ? 0 : TALLY_TIME)};
     if (row->role != ROW_RECV || !(row->flags & ROW_PENDING))
         tally_pair(slot, row, &span);
     return 0;

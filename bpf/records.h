@@ -16,10 +16,10 @@
 #define SIZE_BINS 40
 
 /* A probe's cookie: the function, where its arguments are at the probe, and whose probe it is. */
-#define COOKIE_LARGE (1 << 8) /* the _c form */
-#define COOKIE_POLL (1 << 9)  /* a probe that is taken off in a polling storm */
+#define COOKIE_LARGE (1 << 8)    /* the _c form */
+#define COOKIE_POLL (1 << 9)     /* a probe that is taken off in a polling storm */
 #define COOKIE_STEPPED (1 << 10) /* the kernel single-steps the instruction */
-#define COOKIE_LIFE (1 << 11) /* a probe that stays while tracing is paused */
+#define COOKIE_LIFE (1 << 11)    /* a probe that stays while tracing is paused */
 #define COOKIE_HOLDER_SHIFT 12
 #define COOKIE_SLOT_SHIFT 48
 #define COOKIE_HOLDERS 7 /* 4 bits each, an index into pt_regs: six arguments and the caller's rbp */
@@ -215,10 +215,10 @@ enum mode {
 struct slot {
     /* Written by userspace. */
     __u32 tgid; /* the probes clear it when the process runs another program */
- __u32 mode;
+    __u32 mode;
     __u32 generation; /* in every key, so that a change forgets all objects */
     __u32 index;
-    __u32 recheck; /* polls were muted when the watched requests were last looked at */
+    __u32 recheck;      /* polls were muted when the watched requests were last looked at */
     __u64 base;         /* the library's load address */
     struct range inner; /* code whose MPI calls are the library's own business */
     struct range bindings[MAX_BINDINGS];
@@ -233,7 +233,7 @@ struct slot {
     __u32 lost_rows, lost_records;
     __u64 known[KNOWN_LIMIT];
     __u64 init_ns; /* the first entry into MPI_Init */
- __u64 hits, stepped_hits;
+    __u64 hits, stepped_hits;
     __u64 failed_polls, poll_ns;
     __u64 idle_polls; /* those that completed nothing, whatever they reported */
     __u64 lost_tallies, unresolved, inferred;

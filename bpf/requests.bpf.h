@@ -35,7 +35,9 @@ GLOBAL int handles_copy(const struct slot *slot, struct thread *thread)
     const volatile struct descriptor *descriptor = descriptor_of(thread);
     __s32 count = descriptor->length ? (__s32)argument(thread, descriptor->length) : 1;
 
-    thread->handle_count = count < 0 || slot->layout.abi == ABI_UNKNOWN ? 0 : count > MAX_ITEMS ? MAX_ITEMS : count;
+    thread->handle_count = count < 0 || slot->layout.abi == ABI_UNKNOWN ? 0
+                           : count > MAX_ITEMS                          ? MAX_ITEMS
+                                                                        : count;
     if (thread->handle_count > INLINE_HANDLES) {
         for (__u32 chunk = 0; chunk < MAX_ITEMS / CHUNK && chunk * CHUNK < thread->handle_count; chunk++)
             handles_spill(slot, thread, chunk);

@@ -48,7 +48,8 @@ static int load(struct capture *capture)
         return err;
     programs->links.on_exec = bpf_program__attach(programs->progs.on_exec);
     programs->links.on_thread_exit = bpf_program__attach(programs->progs.on_thread_exit);
-    void *slots = mmap(NULL, SLOTS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(programs->maps.slots), 0);
+    void *slots =
+        mmap(NULL, SLOTS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(programs->maps.slots), 0);
     capture->slots = slots == MAP_FAILED ? NULL : slots;
     capture->rings.outer = bpf_map__fd(programs->maps.rings);
     return programs->links.on_exec && programs->links.on_thread_exit && capture->slots ? 0 : -errno;
@@ -60,13 +61,15 @@ struct capture *capture_open(int64_t ring_bytes)
     struct stat namespace;
 
     libbpf_set_print(print_libbpf);
-    capture->translates_pids = stat("/proc/self/ns/pid", &namespace) || namespace.st_ino != FIRST_PID_NAMESPACE;
+    capture->translates_pids =
+        stat("/proc/self/ns/pid", &namespace) || namespace.st_ino != FIRST_PID_NAMESPACE;
     capture->rings.fixed_bytes = (size_t)ring_bytes;
     capture->rings.epoll = epoll_create1(EPOLL_CLOEXEC);
     int err = load(capture);
     if (!err)
         return capture;
-    log_error("the kernel refused the BPF programs: %s. Run `mpitrace-bpf doctor`; --verbose shows the kernel's reason",
+    log_error("the kernel refused the BPF programs: %s. Run `mpitrace-bpf doctor`; --verbose shows the "
+              "kernel's reason",
               strerror(-err));
     capture_close(capture);
     return NULL;
@@ -121,24 +124,31 @@ static uint32_t kernel_pid_of(const struct capture *capture, const struct proces
 
     if (!capture->translates_pids)
         return (uint32_t)process->pid;
-    return bpf_prog_test_run_opts(bpf_program__fd(capture->programs->progs.kernel_pid_of), &run) ? 0 : run.retval;
+    return bpf_prog_test_run_opts(bpf_program__fd(capture->programs->progs.kernel_pid_of), &run) ? 0
+                                                                                                 : run.retval;
 }
 
-int channel_open(struct channel *channel, struct capture *capture, const struct process *process, size_t expected)
+int channel_open(struct channel *channel, struct capture *capture, const struct process *process,
+                 size_t expected)
 {
     uint32_t index = 0, kernel_pid = kernel_pid_of(capture, process);
 
     while (index < capture->rings.count && capture->taken[index])
         index++;
-    int err = !kernel_pid ? -ESRCH : index < capture->rings.count ? 0 : rings_grow(&capture->rings, expected > index ? expected : index + 1);
+    int err = !kernel_pid ? -ESRCH
+              : index < capture->rings.count
+                  ? 0
+                  : rings_grow(&capture->rings, expected > index ? expected : index + 1);
     if (err)
         return err;
     while (ring_drain(&capture->rings.at[index], NULL, NULL))
         ;
     capture->taken[index] = true;
-    *channel = (struct channel){.capture = capture, .slot = &capture->slots[index], .pid = process->pid,
-                                .kernel_pid = kernel_pid};
-    *channel->slot = (struct slot){.mode = MODE_OFF, .generation = ++capture->generations, .index = index,
+    *channel = (struct channel){
+        .capture = capture, .slot = &capture->slots[index], .pid = process->pid, .kernel_pid = kernel_pid};
+    *channel->slot = (struct slot){.mode = MODE_OFF,
+                                   .generation = ++capture->generations,
+                                   .index = index,
                                    .wake_bytes = capture->rings.at[index].bytes / 4};
     __atomic_store_n(&channel->slot->tgid, kernel_pid, __ATOMIC_RELEASE);
     bpf_map_update_elem(bpf_map__fd(capture->programs->maps.slot_of_tgid), &kernel_pid, &index, BPF_ANY);
@@ -146,7 +156,8 @@ int channel_open(struct channel *channel, struct capture *capture, const struct 
 }
 
 /* In batches, which stay right while the probes add and delete. visit returns true to delete the entry. */
-static void each_entry(const struct bpf_map *map, bool (*visit)(void *context, const void *key, const void *value), void *context)
+static void each_entry(const struct bpf_map *map,
+                       bool (*visit)(void *context, const void *key, const void *value), void *context)
 {
     size_t key_bytes = bpf_map__key_size(map), value_bytes = bpf_map__value_size(map);
     char *keys = alloc_resize(NULL, BATCH, key_bytes), *values = alloc_resize(NULL, BATCH, value_bytes);
@@ -154,7 +165,8 @@ static void each_entry(const struct bpf_map *map, bool (*visit)(void *context, c
 
     for (int err = 0, round = 0; !err; round++) {
         uint32_t count = BATCH;
-        err = bpf_map_lookup_batch(bpf_map__fd(map), round ? &position : NULL, &position, keys, values, &count, NULL);
+        err = bpf_map_lookup_batch(bpf_map__fd(map), round ? &position : NULL, &position, keys, values,
+                                   &count, NULL);
         for (size_t i = 0; (!err || err == -ENOENT) && i < count; i++)
             if (visit(context, keys + i * key_bytes, values + i * value_bytes))
                 bpf_map_delete_elem(bpf_map__fd(map), keys + i * key_bytes);
@@ -233,18 +245,21 @@ static uint64_t cookie_of(const struct channel *channel, enum probe_set set, con
 {
     uint64_t cookie = point->function % MAX_FUNCTIONS | (point->large ? COOKIE_LARGE : 0) |
                       (point->emulated ? 0 : COOKIE_STEPPED) | (set == PROBES_POLLS ? COOKIE_POLL : 0) |
-                      (set == PROBES_LIFE ? COOKIE_LIFE : 0) | (uint64_t)channel->slot->index << COOKIE_SLOT_SHIFT;
+                      (set == PROBES_LIFE ? COOKIE_LIFE : 0) |
+                      (uint64_t)channel->slot->index << COOKIE_SLOT_SHIFT;
 
     for (unsigned i = 0; i < COOKIE_HOLDERS; i++)
         cookie |= (uint64_t)(point->holder[i] & 0xf) << (COOKIE_HOLDER_SHIFT + 4 * i);
     return cookie;
 }
 
-int channel_attach(struct channel *channel, enum probe_set set, int file, const struct survey_point *points, size_t count)
+int channel_attach(struct channel *channel, enum probe_set set, int file, const struct survey_point *points,
+                   size_t count)
 {
     const struct calls_bpf *programs = channel->capture->programs;
     struct probe_point *places = alloc_zeroed(count + 1, sizeof *places);
-    struct probe_request request = {bpf_program__fd(programs->progs.on_return), file, channel->pid, true, places, count};
+    struct probe_request request = {
+        bpf_program__fd(programs->progs.on_return), file, channel->pid, true, places, count};
     int err = 0;
 
     for (size_t i = 0; i < count; i++)
@@ -252,7 +267,8 @@ int channel_attach(struct channel *channel, enum probe_set set, int file, const 
     /* Returns first, so that no call is seen to begin whose end would be missed. */
     if (set != PROBES_FREES && !(channel->slot->mode & MODE_ENTRY_ONLY))
         err = probes_attach(&channel->probes[set], &request);
-    request.program = bpf_program__fd(set == PROBES_FREES ? programs->progs.on_request_free : programs->progs.on_entry);
+    request.program =
+        bpf_program__fd(set == PROBES_FREES ? programs->progs.on_request_free : programs->progs.on_entry);
     request.at_return = false;
     err = err ?: probes_attach(&channel->probes[set], &request);
     if (err)
@@ -266,7 +282,8 @@ size_t channel_ring_bytes(const struct channel *channel)
     return channel->capture->rings.at[channel->slot->index].bytes;
 }
 
-bool channel_drain(struct channel *channel, void (*take)(void *context, const void *record, size_t bytes), void *context)
+bool channel_drain(struct channel *channel, void (*take)(void *context, const void *record, size_t bytes),
+                   void *context)
 {
     return ring_drain(&channel->capture->rings.at[channel->slot->index], take, context);
 }
@@ -291,7 +308,8 @@ static bool visit_thread(void *context, const void *key, const void *value)
     memcpy(&spill, thread->handles, sizeof thread->handles);
     for (uint32_t i = 0; i < thread->handle_count; i++) {
         if (thread->handle_count > INLINE_HANDLES && i % CHUNK == 0)
-            bpf_map_lookup_elem(bpf_map__fd(call->channel->capture->programs->maps.spills), &(struct spill_key){thread->tid, i / CHUNK}, &spill);
+            bpf_map_lookup_elem(bpf_map__fd(call->channel->capture->programs->maps.spills),
+                                &(struct spill_key){thread->tid, i / CHUNK}, &spill);
         size_t width = slot->layout.constants.handle_bytes == 4 ? 4 : 8;
         memcpy(&handles[i], (const char *)&spill + i % CHUNK * width, width);
     }
@@ -301,7 +319,8 @@ static bool visit_thread(void *context, const void *key, const void *value)
 }
 
 void channel_each_call(const struct channel *channel,
-                       void (*visit)(void *context, const struct thread *thread, const uint64_t *handles), void *context)
+                       void (*visit)(void *context, const struct thread *thread, const uint64_t *handles),
+                       void *context)
 {
     struct call_visit call = {channel, visit, context};
     const volatile struct thread *live = &channel->slot->first;
@@ -333,13 +352,17 @@ static bool visit_tally(void *context, const void *key, const void *value)
 }
 
 void capture_each_pair(const struct capture *capture,
-                       void (*visit)(void *context, const struct pair_key *key, const struct pair_tally *tally), void *context)
+                       void (*visit)(void *context, const struct pair_key *key,
+                                     const struct pair_tally *tally),
+                       void *context)
 {
     each_entry(capture->programs->maps.pairs, visit_tally, &(struct tally_visit){visit, NULL, context});
 }
 
 void capture_each_total(const struct capture *capture,
-                        void (*visit)(void *context, const struct total_key *key, const struct total_tally *tally), void *context)
+                        void (*visit)(void *context, const struct total_key *key,
+                                      const struct total_tally *tally),
+                        void *context)
 {
     each_entry(capture->programs->maps.totals, visit_tally, &(struct tally_visit){NULL, visit, context});
 }

@@ -43,8 +43,9 @@ struct cost cost_measure(struct capture *capture)
     const struct mapping *code = maps_read(&maps, &self) ? NULL : maps_find(&maps, (uintptr_t)cost_emulated);
     int file = code ? maps_open(&self, code) : -1;
     if (file >= 0 && !channel_open(&channel, capture, &self, 0)) {
-        struct survey_point points[] = {{.offset = (uintptr_t)cost_emulated - code->start + code->offset, .function = FN_Send},
-                                        {.offset = (uintptr_t)cost_stepped - code->start + code->offset, .function = FN_Send}};
+        struct survey_point points[] = {
+            {.offset = (uintptr_t)cost_emulated - code->start + code->offset, .function = FN_Send},
+            {.offset = (uintptr_t)cost_stepped - code->start + code->offset, .function = FN_Send}};
         channel.slot->mode = 0;
         if (!channel_attach(&channel, PROBES_CALLS, file, points, COUNT_OF(points))) {
             cost.pair_ns = time_calls(cost_emulated);

@@ -23,7 +23,8 @@ static int on_record(void *context, void *record, size_t bytes)
     return --ring->allowance ? 0 : -EAGAIN;
 }
 
-bool ring_drain(struct ring *ring, void (*take)(void *context, const void *record, size_t bytes), void *context)
+bool ring_drain(struct ring *ring, void (*take)(void *context, const void *record, size_t bytes),
+                void *context)
 {
     ring->take = take;
     ring->context = context;
@@ -35,16 +36,19 @@ static size_t size_for(const struct rings *rings, size_t total)
 {
     size_t bytes = rings->fixed_bytes ? LEAST_FIXED_BYTES : LEAST_BYTES;
 
-    while (rings->fixed_bytes ? bytes < rings->fixed_bytes : bytes < MOST_BYTES && 2 * bytes * total <= ALL_BYTES)
+    while (rings->fixed_bytes ? bytes < rings->fixed_bytes
+                              : bytes < MOST_BYTES && 2 * bytes * total <= ALL_BYTES)
         bytes *= 2;
     return bytes;
 }
 
 static int ring_open(struct ring *ring, size_t bytes, int epoll)
 {
-    *ring = (struct ring){.map = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "mpitrace_ring", 0, 0, bytes, NULL), .bytes = bytes};
+    *ring = (struct ring){.map = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "mpitrace_ring", 0, 0, bytes, NULL),
+                          .bytes = bytes};
     ring->reader = ring->map < 0 ? NULL : ring_buffer__new(ring->map, on_record, ring, NULL);
-    if (ring->reader && !epoll_ctl(epoll, EPOLL_CTL_ADD, ring->map, &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
+    if (ring->reader &&
+        !epoll_ctl(epoll, EPOLL_CTL_ADD, ring->map, &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
         return 0;
     int err = -errno;
     ring_buffer__free(ring->reader);
@@ -58,7 +62,8 @@ int rings_grow(struct rings *rings, size_t more)
     int maps[MAX_SLOTS], err = -E2BIG;
     size_t total = rings->count + more < MAX_SLOTS ? rings->count + more : MAX_SLOTS;
 
-    for (size_t i = rings->count; i < total && !(err = ring_open(&rings->at[i], size_for(rings, total), rings->epoll)); i++) {
+    for (size_t i = rings->count;
+         i < total && !(err = ring_open(&rings->at[i], size_for(rings, total), rings->epoll)); i++) {
         keys[made] = i;
         maps[made++] = rings->at[i].map;
     }
@@ -67,7 +72,8 @@ int rings_grow(struct rings *rings, size_t more)
     /* Each update waits for a grace period; a batch waits once. Kernels before 5.19 have no batches. */
     uint32_t done = made;
     err = bpf_map_update_batch(rings->outer, keys, maps, &done, NULL);
-    for (done = err ? 0 : made; done < made && !bpf_map_update_elem(rings->outer, &keys[done], &maps[done], BPF_ANY);)
+    for (done = err ? 0 : made;
+         done < made && !bpf_map_update_elem(rings->outer, &keys[done], &maps[done], BPF_ANY);)
         done++;
     rings->count += done;
     return done ? 0 : err;

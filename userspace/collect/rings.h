@@ -27,4 +27,5 @@ struct rings {
 int rings_grow(struct rings *rings, size_t more);
 void rings_close(struct rings *rings);
 /* Without take, the records are thrown away. True if more are waiting. */
-bool ring_drain(struct ring *ring, void (*take)(void *context, const void *record, size_t bytes), void *context);
+bool ring_drain(struct ring *ring, void (*take)(void *context, const void *record, size_t bytes),
+                void *context);

@@ -18,23 +18,24 @@
 #define CALL_TIMEOUT_S 5
 
 /* Alone, and with nothing but messages to itself: no daemon, no network, no look at the hardware. */
-static const char *const quiet_start[] = {"MPITRACE_BPF_CALIBRATION=1", /* so that no other tracer takes it for a job */
-"HOME=" CELL_SCRATCH,
-                                          "TMPDIR=" CELL_SCRATCH,
-                                          "OMPI_ALLOW_RUN_AS_ROOT=1",
-                                          "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-                                          "OMPI_MCA_ess_singleton_isolated=1",
-                                          "OMPI_MCA_pml=ob1",
-                                          "OMPI_MCA_btl=self",
-                                          "OMPI_MCA_osc=sm",
-                                          "OMPI_MCA_mtl=^ofi,psm,psm2",
-                                          "OMPI_MCA_plm_rsh_agent=false",
-                                          "OMPI_MCA_plm=isolated",
-                                          "HWLOC_COMPONENTS=-gl,-opencl,-linuxio,-pci",
-                                          "I_MPI_FABRICS=shm",
-                                          "I_MPI_PIN=0",
-                                          "UCX_TLS=self",
-                                          "UCX_HANDLE_ERRORS=none"};
+static const char *const quiet_start[] = {
+    "MPITRACE_BPF_CALIBRATION=1", /* so that no other tracer takes it for a job */
+    "HOME=" CELL_SCRATCH,
+    "TMPDIR=" CELL_SCRATCH,
+    "OMPI_ALLOW_RUN_AS_ROOT=1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+    "OMPI_MCA_ess_singleton_isolated=1",
+    "OMPI_MCA_pml=ob1",
+    "OMPI_MCA_btl=self",
+    "OMPI_MCA_osc=sm",
+    "OMPI_MCA_mtl=^ofi,psm,psm2",
+    "OMPI_MCA_plm_rsh_agent=false",
+    "OMPI_MCA_plm=isolated",
+    "HWLOC_COMPONENTS=-gl,-opencl,-linuxio,-pci",
+    "I_MPI_FABRICS=shm",
+    "I_MPI_PIN=0",
+    "UCX_TLS=self",
+    "UCX_HANDLE_ERRORS=none"};
 
 static bool is_file(int fd, const char *path)
 {

@@ -23,7 +23,8 @@ void comm_draft_free(struct comm_draft *draft)
 /* The process must find itself at its own place: if not, the library keeps its members some other way. */
 static bool draft_is_sound(const struct comm_draft *draft, const struct comm *comm, int32_t own_rank)
 {
-    return draft->groups[0].count == (size_t)comm->size && draft->groups[1].count == (size_t)comm->remote_size &&
+    return draft->groups[0].count == (size_t)comm->size &&
+           draft->groups[1].count == (size_t)comm->remote_size &&
            (own_rank < 0 || draft->groups[0].at[comm->rank] == own_rank);
 }
 
@@ -33,7 +34,8 @@ static bool local_comes_first(const struct comm_draft *draft)
     return !draft->groups[1].count || (uint32_t)draft->groups[0].at[0] <= (uint32_t)draft->groups[1].at[0];
 }
 
-static void fill_members(struct job_comm *entry, const struct comm_draft *draft, int32_t world_size, uint64_t context)
+static void fill_members(struct job_comm *entry, const struct comm_draft *draft, int32_t world_size,
+                         uint64_t context)
 {
     bool first = local_comes_first(draft), whole = true;
     int32_t *member = entry->members = alloc_zeroed((size_t)entry->size, sizeof *entry->members);
@@ -49,15 +51,17 @@ static void fill_members(struct job_comm *entry, const struct comm_draft *draft,
     entry->key = whole && context ? entry->key | 1 : 0;
 }
 
-void comms_add(struct comms *comms, struct job *job, const struct record_comm *record, struct comm_draft *draft, int32_t own_rank)
+void comms_add(struct comms *comms, struct job *job, const struct record_comm *record,
+               struct comm_draft *draft, int32_t own_rank)
 {
     const struct comm *comm = &record->comm;
     char name[NAME_BYTES + 1] = "";
 
     memcpy(name, record->name, NAME_BYTES);
-    if (!comms_find(comms, comm->id) && comm->rank >= 0 && comm->rank < comm->size && comm->size <= MAX_ITEMS &&
-        comm->remote_size >= 0 && comm->remote_size <= MAX_ITEMS) {
-        struct job_comm entry = {.name = *name ? name : NULL, .size = comm->size + comm->remote_size, .first_size = comm->size};
+    if (!comms_find(comms, comm->id) && comm->rank >= 0 && comm->rank < comm->size &&
+        comm->size <= MAX_ITEMS && comm->remote_size >= 0 && comm->remote_size <= MAX_ITEMS) {
+        struct job_comm entry = {
+            .name = *name ? name : NULL, .size = comm->size + comm->remote_size, .first_size = comm->size};
         struct known_comm *known = alloc_zeroed(1, sizeof *known);
         /* The standard fixes these members, whatever the library. */
         if (!draft->groups[0].count && !strcmp(name, "MPI_COMM_WORLD") && comm->size == job->world_size)
@@ -65,11 +69,13 @@ void comms_add(struct comms *comms, struct job *job, const struct record_comm *r
                 *VEC_PUSH(draft->groups[0]) = rank;
         if (draft_is_sound(draft, comm, own_rank))
             fill_members(&entry, draft, job->world_size, record->context);
-        *known = (struct known_comm){job_intern_comm(job, &entry), comm->size, comm->remote_size ?: comm->size, NULL, NULL};
+        *known = (struct known_comm){job_intern_comm(job, &entry), comm->size,
+                                     comm->remote_size ?: comm->size, NULL, NULL};
         const int32_t *members = job->comms.at[known->index].members;
         if (entry.members && members) {
             known->local = members + (local_comes_first(draft) ? 0 : comm->remote_size);
-            known->remote = !comm->remote_size ? members : members + (local_comes_first(draft) ? comm->size : 0);
+            known->remote =
+                !comm->remote_size ? members : members + (local_comes_first(draft) ? comm->size : 0);
         }
         free(entry.members);
         map_put_pointer(&comms->by_id, comm->id, known);
@@ -79,7 +85,7 @@ void comms_add(struct comms *comms, struct job *job, const struct record_comm *r
 
 void comms_free(struct comms *comms)
 {
-    MAP_EACH(entry, &comms->by_id)
+    MAP_EACH (entry, &comms->by_id)
         free((void *)(uintptr_t)entry->value);
     map_free(&comms->by_id);
 }

@@ -7,7 +7,8 @@
 struct known_comm {
     uint32_t index; /* in job->comms */
     int32_t size, remote_size;
-    const int32_t *local, *remote; /* world ranks; NULL if unknown. remote is local on an intra-communicator */
+    const int32_t *local,
+        *remote; /* world ranks; NULL if unknown. remote is local on an intra-communicator */
 };
 
 /* The members of a communicator, until its own record comes. All zeroes is an empty one. */
@@ -23,7 +24,8 @@ void comm_draft_add(struct comm_draft *draft, const struct record_members *membe
 void comm_draft_free(struct comm_draft *draft);
 
 /* Empties draft. own_rank is the process's world rank, or -1. */
-void comms_add(struct comms *comms, struct job *job, const struct record_comm *record, struct comm_draft *draft, int32_t own_rank);
+void comms_add(struct comms *comms, struct job *job, const struct record_comm *record,
+               struct comm_draft *draft, int32_t own_rank);
 void comms_free(struct comms *comms);
 
 static inline const struct known_comm *comms_find(const struct comms *comms, uint64_t id)

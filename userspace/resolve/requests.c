@@ -8,7 +8,8 @@ struct request *requests_add(struct requests *requests, uint64_t handle, uint64_
         (void)VEC_PUSH(requests->pool);
     struct request *pool = requests->pool.at;
     uint32_t number = requests->free ?: requests->pool.count - 1;
-    uint32_t oldest = map_get(&requests->oldest_of_handle, handle), last = map_get(&requests->last_of_variable, variable);
+    uint32_t oldest = map_get(&requests->oldest_of_handle, handle),
+             last = map_get(&requests->last_of_variable, variable);
     struct request *request = &pool[number];
 
     requests->free = request->next;
@@ -52,7 +53,10 @@ struct request *requests_sibling(const struct requests *requests, const struct r
 {
     struct request *next = &requests->pool.at[request->next];
 
-    return next->variable == request->variable && same_call(next, request) && next->event.part > request->event.part ? next : NULL;
+    return next->variable == request->variable && same_call(next, request) &&
+                   next->event.part > request->event.part
+               ? next
+               : NULL;
 }
 
 void requests_remove(struct requests *requests, struct request *request)

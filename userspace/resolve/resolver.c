@@ -9,9 +9,23 @@
 #define MOST_CALLERS 1024
 #define SAME(name) _Static_assert((int)ROW_##name == (int)MPITRACE_##name, #name " differs")
 
-SAME(SEND); SAME(RECV); SAME(COLLECTIVE); SAME(PENDING); SAME(UNSEEN); SAME(BOUNDED); SAME(IN_PROGRESS); SAME(FAILED);
-SAME(CANCELLED); SAME(INFERRED); SAME(UNRESOLVED); SAME(ANY_SOURCE); SAME(ANY_TAG); SAME(UNTIMED); SAME(RELEASED);
-SAME(ROOT); SAME(NULL_COMM);
+SAME(SEND);
+SAME(RECV);
+SAME(COLLECTIVE);
+SAME(PENDING);
+SAME(UNSEEN);
+SAME(BOUNDED);
+SAME(IN_PROGRESS);
+SAME(FAILED);
+SAME(CANCELLED);
+SAME(INFERRED);
+SAME(UNRESOLVED);
+SAME(ANY_SOURCE);
+SAME(ANY_TAG);
+SAME(UNTIMED);
+SAME(RELEASED);
+SAME(ROOT);
+SAME(NULL_COMM);
 
 /* A thread's records interleave with other threads', so what comes ahead of a call waits here. */
 struct caller {
@@ -36,7 +50,7 @@ static void forget_idle_callers(struct resolver *resolver)
 {
     struct map kept = {0};
 
-    MAP_EACH(entry, &resolver->threads) {
+    MAP_EACH (entry, &resolver->threads) {
         struct caller *caller = (struct caller *)(uintptr_t)entry->value;
         if (caller->done.count || caller->draft.groups[0].count || caller == resolver->last_caller)
             map_put(&kept, entry->key, entry->value);
@@ -75,7 +89,7 @@ static void apply_row(const struct resolver *resolver, const struct row *row, st
     const struct known_comm *comm = comms_find(&resolver->comms, row->comm);
 
     event->role = (uint8_t)row->role;
-    event->operation = row->operation                 ? row->operation
+    event->operation = row->operation             ? row->operation
                        : row->flags & ROW_OWN_SRC ? FN_Send_init
                        : row->flags & ROW_OWN_DST ? FN_Recv_init
                                                   : event->function;
@@ -107,14 +121,18 @@ static void emit(struct resolver *resolver, const struct mpitrace_event *event)
     resolver->sink->event(resolver->sink, event);
 }
 
-static void end_request(struct resolver *resolver, struct request *request, struct outcome outcome, int64_t done_ns, uint64_t done_id)
+static void end_request(struct resolver *resolver, struct request *request, struct outcome outcome,
+                        int64_t done_ns, uint64_t done_id)
 {
     struct mpitrace_event *event = &request->event;
     struct row *row = &request->row;
-    uint32_t leak = outcome.flags & MPITRACE_LEAKED ? MPITRACE_LEAKED | (request->overwritten ? MPITRACE_OVERWRITTEN : 0) : 0;
+    uint32_t leak = outcome.flags & MPITRACE_LEAKED
+                        ? MPITRACE_LEAKED | (request->overwritten ? MPITRACE_OVERWRITTEN : 0)
+                        : 0;
 
     /* The MPICH family leaves the status of an MPI_Isendrecv blank. */
-    if (function_get(event->function)->class == CLASS_SENDRECV && !outcome.bytes && resolver->slot->layout.abi != ABI_OPENMPI)
+    if (function_get(event->function)->class == CLASS_SENDRECV && !outcome.bytes &&
+        resolver->slot->layout.abi != ABI_OPENMPI)
         outcome.flags |= ROW_UNRESOLVED;
     /* Leftovers of a send are no status: only a receive is believed to be cancelled on their word. */
     if (outcome.flags & ROW_BOUNDED && row->role != ROW_RECV)
@@ -132,7 +150,8 @@ static void end_request(struct resolver *resolver, struct request *request, stru
     requests_remove(&resolver->requests, request);
 }
 
-static void end_handle(struct resolver *resolver, const struct record_done *done, int64_t done_ns, uint64_t done_id)
+static void end_handle(struct resolver *resolver, const struct record_done *done, int64_t done_ns,
+                       uint64_t done_id)
 {
     struct request *request = requests_find(&resolver->requests, done->request, done->variable);
 
@@ -151,9 +170,11 @@ static bool is_shared(const struct resolver *resolver, uint64_t handle)
 
 static int by_age(const void *a, const void *b)
 {
-    const struct mpitrace_event *left = &(*(struct request *const *)a)->event, *right = &(*(struct request *const *)b)->event;
+    const struct mpitrace_event *left = &(*(struct request *const *)a)->event,
+                                *right = &(*(struct request *const *)b)->event;
 
-    return left->id != right->id ? (left->id > right->id) - (left->id < right->id) : (int)(left->part - right->part);
+    return left->id != right->id ? (left->id > right->id) - (left->id < right->id)
+                                 : (int)(left->part - right->part);
 }
 
 static void end_open(struct resolver *resolver, bool only_shared, uint32_t flags, int64_t now_ns)
@@ -173,7 +194,7 @@ static void end_open(struct resolver *resolver, bool only_shared, uint32_t flags
 void resolver_give_up(struct resolver *resolver, int64_t now_ns)
 {
     end_open(resolver, false, ROW_UNSEEN, now_ns);
-    MAP_EACH(entry, &resolver->threads)
+    MAP_EACH (entry, &resolver->threads)
         ((struct caller *)(uintptr_t)entry->value)->done.count = 0;
 }
 
@@ -182,11 +203,22 @@ void resolver_end_shared(struct resolver *resolver, int64_t now_ns)
     end_open(resolver, true, ROW_BOUNDED | ROW_UNRESOLVED, now_ns);
 }
 
-void resolver_gap(struct resolver *resolver, enum mpitrace_gap kind, int64_t start_ns, int64_t end_ns, int64_t value)
+void resolver_gap(struct resolver *resolver, enum mpitrace_gap kind, int64_t start_ns, int64_t end_ns,
+                  int64_t value)
 {
-    emit(resolver, &(struct mpitrace_event){.kind = MPITRACE_GAP, .rank = resolver->rank, .id = MPITRACE_NO_ID, .done_id = MPITRACE_NO_ID,
-                                            .enter_ns = start_ns, .exit_ns = end_ns > start_ns ? end_ns : start_ns,
-                                            .tag = -1, .src = -1, .dst = -1, .gsrc = -1, .gdst = -1, .name = kind, .value = value});
+    emit(resolver, &(struct mpitrace_event){.kind = MPITRACE_GAP,
+                                            .rank = resolver->rank,
+                                            .id = MPITRACE_NO_ID,
+                                            .done_id = MPITRACE_NO_ID,
+                                            .enter_ns = start_ns,
+                                            .exit_ns = end_ns > start_ns ? end_ns : start_ns,
+                                            .tag = -1,
+                                            .src = -1,
+                                            .dst = -1,
+                                            .gsrc = -1,
+                                            .gdst = -1,
+                                            .name = kind,
+                                            .value = value});
 }
 
 void resolver_catch_up(struct resolver *resolver, uint32_t lost_rows, uint32_t lost_records, int64_t now_ns)
@@ -208,14 +240,18 @@ void resolver_catch_up(struct resolver *resolver, uint32_t lost_rows, uint32_t l
     }
 }
 
-static void open_request(struct resolver *resolver, const struct record_call *call, const struct mpitrace_event *event)
+static void open_request(struct resolver *resolver, const struct record_call *call,
+                         const struct mpitrace_event *event)
 {
-    struct request *request = function_get(call->function)->class == CLASS_START ? requests_find(&resolver->requests, call->request, 0) : NULL;
+    struct request *request = function_get(call->function)->class == CLASS_START
+                                  ? requests_find(&resolver->requests, call->request, 0)
+                                  : NULL;
     bool muted = resolver->slot->mode & MODE_MUTED;
 
     /* It could not have been started again had it not ended. */
     if (request)
-        end_request(resolver, request, (struct outcome){.flags = ROW_BOUNDED | ROW_UNRESOLVED}, event->enter_ns, MPITRACE_NO_ID);
+        end_request(resolver, request, (struct outcome){.flags = ROW_BOUNDED | ROW_UNRESOLVED},
+                    event->enter_ns, MPITRACE_NO_ID);
     emit(resolver, event);
     while (!(request = requests_add(&resolver->requests, call->request, call->variable)))
         end_open(resolver, false, ROW_UNSEEN, event->exit_ns);
@@ -224,7 +260,8 @@ static void open_request(struct resolver *resolver, const struct record_call *ca
     if (resolver->slot->layout.abi == ABI_UNKNOWN)
         end_request(resolver, request, (struct outcome){.flags = ROW_UNSEEN}, event->exit_ns, MPITRACE_NO_ID);
     else if (muted && is_shared(resolver, call->request))
-        end_request(resolver, request, (struct outcome){.flags = ROW_BOUNDED | ROW_UNRESOLVED}, event->exit_ns, MPITRACE_NO_ID);
+        end_request(resolver, request, (struct outcome){.flags = ROW_BOUNDED | ROW_UNRESOLVED},
+                    event->exit_ns, MPITRACE_NO_ID);
 }
 
 static void take_call(struct resolver *resolver, struct caller *caller, const struct record_call *call)
@@ -233,14 +270,19 @@ static void take_call(struct resolver *resolver, struct caller *caller, const st
     bool has_row = !(function->flags & FN_QUIET) && !(call->row.flags & ROW_HIDDEN);
     /* When a call's first rows were filtered out or lost, the next is the first. */
     bool first = !call->part || caller->enter_ns != call->enter_ns;
-    struct mpitrace_event event = {.kind = MPITRACE_CALL, .function = (uint16_t)call->function, .thread = caller->index,
-                                   .part = first ? 0 : call->part, .enter_ns = (int64_t)call->enter_ns,
-                                   .exit_ns = (int64_t)call->exit_ns, .done_id = MPITRACE_NO_ID};
+    struct mpitrace_event event = {.kind = MPITRACE_CALL,
+                                   .function = (uint16_t)call->function,
+                                   .thread = caller->index,
+                                   .part = first ? 0 : call->part,
+                                   .enter_ns = (int64_t)call->enter_ns,
+                                   .exit_ns = (int64_t)call->exit_ns,
+                                   .done_id = MPITRACE_NO_ID};
 
     if (first) {
         caller->enter_ns = call->enter_ns;
         caller->id = has_row ? resolver->next_id++ : MPITRACE_NO_ID;
-        caller->site = resolver->hooks.site(resolver->hooks.context, call->return_address, caller->has_stack ? &caller->stack : NULL);
+        caller->site = resolver->hooks.site(resolver->hooks.context, call->return_address,
+                                            caller->has_stack ? &caller->stack : NULL);
     }
     caller->has_stack = false;
     resolver->last_ns = event.exit_ns;
@@ -266,9 +308,10 @@ static void take_call(struct resolver *resolver, struct caller *caller, const st
 
 void resolver_take(void *context, const void *record, size_t bytes)
 {
-    static const size_t sizes[] = {[RECORD_CALL] = sizeof(struct record_call), [RECORD_DONE] = sizeof(struct record_done),
-        [RECORD_STACK] = sizeof(struct record_stack), [RECORD_MEMBERS] = sizeof(struct record_members),
-        [RECORD_COMM] = sizeof(struct record_comm), [RECORD_WORLD] = sizeof(struct record_world),
+    static const size_t sizes[] = {
+        [RECORD_CALL] = sizeof(struct record_call),    [RECORD_DONE] = sizeof(struct record_done),
+        [RECORD_STACK] = sizeof(struct record_stack),  [RECORD_MEMBERS] = sizeof(struct record_members),
+        [RECORD_COMM] = sizeof(struct record_comm),    [RECORD_WORLD] = sizeof(struct record_world),
         [RECORD_THREAD] = sizeof(struct record_thread)};
     struct resolver *resolver = context;
     const struct record_head *head = record;
@@ -278,8 +321,10 @@ void resolver_take(void *context, const void *record, size_t bytes)
 
     if (bytes < sizeof *head || head->kind >= COUNT_OF(sizes) || bytes != sizes[head->kind])
         return;
-    if (head->lost_records != resolver->lost_records || (head->kind == RECORD_CALL && head->lost_rows != resolver->lost_rows))
-        resolver_catch_up(resolver, head->kind == RECORD_CALL ? head->lost_rows : resolver->lost_rows, head->lost_records,
+    if (head->lost_records != resolver->lost_records ||
+        (head->kind == RECORD_CALL && head->lost_rows != resolver->lost_rows))
+        resolver_catch_up(resolver, head->kind == RECORD_CALL ? head->lost_rows : resolver->lost_rows,
+                          head->lost_records,
                           head->kind == RECORD_CALL ? (int64_t)call->enter_ns : resolver->last_ns);
     char name[sizeof((struct record_thread *)0)->name + 1] = "";
     if (head->kind == RECORD_THREAD)
@@ -317,9 +362,13 @@ void resolver_take(void *context, const void *record, size_t bytes)
 static struct record_call call_in_progress(const struct thread *thread, uint32_t part, int64_t now_ns)
 {
     const struct function *function = function_get(thread->function);
-    struct record_call call = {.function = thread->function, .part = part, .enter_ns = thread->enter_ns,
-                               .exit_ns = (uint64_t)now_ns > thread->enter_ns ? (uint64_t)now_ns : thread->enter_ns,
-                               .return_address = thread->return_address, .row = thread->rows[part]};
+    struct record_call call = {.function = thread->function,
+                               .part = part,
+                               .enter_ns = thread->enter_ns,
+                               .exit_ns =
+                                   (uint64_t)now_ns > thread->enter_ns ? (uint64_t)now_ns : thread->enter_ns,
+                               .return_address = thread->return_address,
+                               .row = thread->rows[part]};
 
     call.row.flags = (call.row.flags & ~ROW_PENDING) | ROW_IN_PROGRESS;
     if (function->class == CLASS_PROBE || function->flags & FN_PERSISTENT)
@@ -327,16 +376,23 @@ static struct record_call call_in_progress(const struct thread *thread, uint32_t
     return call;
 }
 
-size_t resolver_describe(struct resolver *resolver, const struct thread *thread, int64_t now_ns, struct mpitrace_event *rows)
+size_t resolver_describe(struct resolver *resolver, const struct thread *thread, int64_t now_ns,
+                         struct mpitrace_event *rows)
 {
     size_t count = thread->row_count > 1 ? 2 : 1;
 
     for (uint32_t part = 0; part < count; part++) {
         struct record_call call = call_in_progress(thread, part, now_ns);
-        rows[part] = (struct mpitrace_event){.kind = MPITRACE_CALL, .function = (uint16_t)call.function, .part = part,
+        rows[part] = (struct mpitrace_event){
+            .kind = MPITRACE_CALL,
+            .function = (uint16_t)call.function,
+            .part = part,
             .thread = caller_of(resolver, thread->tid, NULL)->index,
             .site = resolver->hooks.site(resolver->hooks.context, call.return_address, NULL),
-            .id = MPITRACE_NO_ID, .done_id = MPITRACE_NO_ID, .enter_ns = (int64_t)call.enter_ns, .exit_ns = (int64_t)call.exit_ns};
+            .id = MPITRACE_NO_ID,
+            .done_id = MPITRACE_NO_ID,
+            .enter_ns = (int64_t)call.enter_ns,
+            .exit_ns = (int64_t)call.exit_ns};
         apply_row(resolver, &call.row, &rows[part]);
     }
     return count;
@@ -357,7 +413,7 @@ void resolver_interrupt(struct resolver *resolver, const struct thread *thread, 
 
 void resolver_free(struct resolver *resolver)
 {
-    MAP_EACH(entry, &resolver->threads)
+    MAP_EACH (entry, &resolver->threads)
         caller_free((struct caller *)(uintptr_t)entry->value);
     map_free(&resolver->threads);
     comms_free(&resolver->comms);

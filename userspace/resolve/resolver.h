@@ -40,14 +40,17 @@ struct resolver {
 void resolver_take(void *resolver, const void *record, size_t bytes);
 /* With an empty ring: accounts for what was dropped after the last record. */
 void resolver_catch_up(struct resolver *resolver, uint32_t lost_rows, uint32_t lost_records, int64_t now_ns);
-void resolver_gap(struct resolver *resolver, enum mpitrace_gap kind, int64_t start_ns, int64_t end_ns, int64_t value);
+void resolver_gap(struct resolver *resolver, enum mpitrace_gap kind, int64_t start_ns, int64_t end_ns,
+                  int64_t value);
 /* Ends all open requests as never seen to end. */
 void resolver_give_up(struct resolver *resolver, int64_t now_ns);
-/* Polls have lost their probes: requests that share a handle cannot be told apart any more, and are complete. */
+/* Polls have lost their probes: requests that share a handle cannot be told apart any more, and are complete.
+ */
 void resolver_end_shared(struct resolver *resolver, int64_t now_ns);
 
 /* The rows of a call in progress, at most two. Returns how many. */
-size_t resolver_describe(struct resolver *resolver, const struct thread *thread, int64_t now_ns, struct mpitrace_event *rows);
+size_t resolver_describe(struct resolver *resolver, const struct thread *thread, int64_t now_ns,
+                         struct mpitrace_event *rows);
 /* Sends them, as the last word on that call. */
 void resolver_interrupt(struct resolver *resolver, const struct thread *thread, int64_t now_ns);
 void resolver_free(struct resolver *resolver);

@@ -8,7 +8,8 @@
 
 _Static_assert(SIZE_BINS == JOB_SIZE_BINS, "the histograms differ");
 
-static void add_to_pair(struct tallies *tallies, int32_t src, int32_t dst, bool at_sender, const struct pair_tally *tally)
+static void add_to_pair(struct tallies *tallies, int32_t src, int32_t dst, bool at_sender,
+                        const struct pair_tally *tally)
 {
     uint64_t key = (uint64_t)src << 33 | (uint64_t)dst << 1 | at_sender;
 
@@ -20,7 +21,8 @@ static void add_to_pair(struct tallies *tallies, int32_t src, int32_t dst, bool 
     }
     struct job_pair *pair = &tallies->reading.at[map_get(&tallies->pairs, key) - 1];
     if (!pair->count)
-        *pair = (struct job_pair){.src = src, .dst = dst, .at_sender = at_sender, .first_ns = INT64_MAX, .min_bytes = UINT64_MAX};
+        *pair = (struct job_pair){
+            .src = src, .dst = dst, .at_sender = at_sender, .first_ns = INT64_MAX, .min_bytes = UINT64_MAX};
     pair->first_ns = MIN(pair->first_ns, (int64_t)~tally->first_ns);
     pair->last_ns = MAX(pair->last_ns, (int64_t)tally->last_ns);
     pair->count += tally->count;
@@ -35,7 +37,8 @@ static void add_to_pair(struct tallies *tallies, int32_t src, int32_t dst, bool 
     pair->timed += tally->timed;
 }
 
-void tallies_add_pair(struct tallies *tallies, const struct resolver *resolver, const struct pair_key *key, const struct pair_tally *tally)
+void tallies_add_pair(struct tallies *tallies, const struct resolver *resolver, const struct pair_key *key,
+                      const struct pair_tally *tally)
 {
     const struct known_comm *comm = comms_find(&resolver->comms, key->comm);
     bool sends = key->flags & ROW_OWN_SRC;
@@ -48,7 +51,8 @@ void tallies_add_pair(struct tallies *tallies, const struct resolver *resolver, 
     }
 }
 
-void tallies_add_total(struct tallies *tallies, struct resolver *resolver, const struct total_key *key, const struct total_tally *tally)
+void tallies_add_total(struct tallies *tallies, struct resolver *resolver, const struct total_key *key,
+                       const struct total_tally *tally)
 {
     struct job *job = resolver->job;
     uint64_t name = (uint64_t)resolver->rank << 32 | key->function;
@@ -61,8 +65,12 @@ void tallies_add_total(struct tallies *tallies, struct resolver *resolver, const
     resolver->counts[COUNT_CALLS] += tally->rows;
     if (total->revision && total->calls == tally->calls && total->received_bytes == tally->received_bytes)
         return;
-    *total = (struct job_total){.rank = resolver->rank, .function = (uint16_t)key->function, .calls = tally->calls,
-                                .time_ns = tally->time_ns, .sent_bytes = tally->sent_bytes, .received_bytes = tally->received_bytes};
+    *total = (struct job_total){.rank = resolver->rank,
+                                .function = (uint16_t)key->function,
+                                .calls = tally->calls,
+                                .time_ns = tally->time_ns,
+                                .sent_bytes = tally->sent_bytes,
+                                .received_bytes = tally->received_bytes};
     memcpy(total->sizes, tally->sizes, sizeof total->sizes);
     job_touch(job, &total->revision);
 }

@@ -10,7 +10,12 @@ static const struct {
     __u64 world, comm_null, request_null, no_op; /* Open MPI's are addresses */
 } abis[] = {
     /* No argument may be taken for one of these. */
-[ABI_UNKNOWN] = {"unknown", {INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, 0, 8, 0, 0, 0}, 0, 0, 0, 0},
+    [ABI_UNKNOWN] = {"unknown",
+                     {INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, 0, 8, 0, 0, 0},
+                     0,
+                     0,
+                     0,
+                     0},
     [ABI_OPENMPI] = {"Open MPI", {-1, -1, -2, -4, UNDEFINED_RANK, 18, 1, 0, 8, 24, 4, 8}, 0, 0, 0, 0},
     [ABI_MPICH] = {"MPICH",
                    {-2, -1, -1, -3, UNDEFINED_RANK, 17, -1, 1, 4, 20, 12, 16},

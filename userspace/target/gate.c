@@ -130,7 +130,8 @@ static bool is_large_program(pid_t pid)
 
     /* Without a word to a file server, which might not answer. */
     snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    return !statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_SIZE, &program) && program.stx_size >= LEAST_STATIC_BYTES;
+    return !statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_SIZE, &program) &&
+           program.stx_size >= LEAST_STATIC_BYTES;
 }
 
 struct notice {
@@ -162,7 +163,8 @@ static void read_buffer(struct gate *gate, struct perf_event_mmap_page *buffer)
 
     for (uint64_t tail = buffer->data_tail; tail < __atomic_load_n(&buffer->data_head, __ATOMIC_ACQUIRE);) {
         size_t start = tail % BUFFER_BYTES, size = ((const struct perf_event_header *)(data + start))->size;
-        size_t kept = size < sizeof notice ? size : sizeof notice - 1, first = kept < BUFFER_BYTES - start ? kept : BUFFER_BYTES - start;
+        size_t kept = size < sizeof notice ? size : sizeof notice - 1,
+               first = kept < BUFFER_BYTES - start ? kept : BUFFER_BYTES - start;
         notice.path[0] = '\0';
         memcpy(&notice, data + start, first);
         memcpy((char *)&notice + first, data, kept - first);
@@ -189,10 +191,17 @@ static void *gate_main(void *argument)
 
 static void watch_cpu(struct gate *gate, int cpu)
 {
-    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE, .size = sizeof attributes, .config = PERF_COUNT_SW_DUMMY,
-                                         .mmap = 1, .comm = 1, .comm_exec = 1, .watermark = 1, .wakeup_watermark = 1};
+    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
+                                         .size = sizeof attributes,
+                                         .config = PERF_COUNT_SW_DUMMY,
+                                         .mmap = 1,
+                                         .comm = 1,
+                                         .comm_exec = 1,
+                                         .watermark = 1,
+                                         .wakeup_watermark = 1};
     int event = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-    void *buffer = event < 0 ? MAP_FAILED : mmap(NULL, PAGE + BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
+    void *buffer = event < 0 ? MAP_FAILED
+                             : mmap(NULL, PAGE + BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
 
     if (buffer == MAP_FAILED) {
         io_close(&event);

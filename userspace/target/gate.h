@@ -1,7 +1,7 @@
 /*
- * Notices each process on the host that maps an MPI library, or starts a program large enough to hold one, and
- * holds those that are wanted until they have their probes. A hold is a ptrace stop by a thread of ours, so the
- * kernel ends it if the tracer dies.
+ * Notices each process on the host that maps an MPI library, or starts a program large enough to hold one,
+ * and holds those that are wanted until they have their probes. A hold is a ptrace stop by a thread of ours,
+ * so the kernel ends it if the tracer dies.
  */
 #pragma once
 

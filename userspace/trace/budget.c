@@ -13,7 +13,8 @@ double budget_overhead_ns(const struct rank *rank)
 {
     const struct slot *slot = rank->channel.slot;
 
-    return (double)slot->hits * rank->tracer->cost.pair_ns + (double)slot->stepped_hits * rank->tracer->cost.stepped_ns;
+    return (double)slot->hits * rank->tracer->cost.pair_ns +
+           (double)slot->stepped_hits * rank->tracer->cost.stepped_ns;
 }
 
 static void warn(struct tracer *tracer, int64_t now_ns)
@@ -26,8 +27,10 @@ static void warn(struct tracer *tracer, int64_t now_ns)
         rank->warned_ns = budget_overhead_ns(rank);
         if (share <= WARNING_SHARE || rank->home->warned_of_cost || tracer->settings->no_files)
             continue;
-        log_warn("the probes take an estimated %.0f%% of rank %d's time. --budget 5 would trace in windows, and "
-                 "--ignore would take the probes off functions", 100 * MIN(share, 1), rank->tracee.rank);
+        log_warn(
+            "the probes take an estimated %.0f%% of rank %d's time. --budget 5 would trace in windows, and "
+            "--ignore would take the probes off functions",
+            100 * MIN(share, 1), rank->tracee.rank);
         rank->home->warned_of_cost = true;
     }
     tracer->budget.warning_ns = now_ns;
@@ -82,7 +85,8 @@ void budget_check(struct tracer *tracer, int64_t now_ns)
     double share = tracer->settings->budget, spent_ns = 0;
 
     if (!budget->checked_ns || !tracer->ranks.count)
-        *budget = (struct budget){.credit_ns = share * CYCLE_NS / 4, .checked_ns = now_ns, .warning_ns = now_ns};
+        *budget =
+            (struct budget){.credit_ns = share * CYCLE_NS / 4, .checked_ns = now_ns, .warning_ns = now_ns};
     if (!share && now_ns - budget->warning_ns >= WARNING_NS)
         warn(tracer, now_ns);
     if (!share)
@@ -92,7 +96,8 @@ void budget_check(struct tracer *tracer, int64_t now_ns)
         spent_ns = MAX(spent_ns, budget_overhead_ns(*at) - (*at)->charged_ns);
         (*at)->charged_ns = budget_overhead_ns(*at);
     }
-    budget->credit_ns = MIN(budget->credit_ns + share * (double)(now_ns - budget->checked_ns), share * CYCLE_NS) - spent_ns;
+    budget->credit_ns =
+        MIN(budget->credit_ns + share * (double)(now_ns - budget->checked_ns), share * CYCLE_NS) - spent_ns;
     budget->checked_ns = now_ns;
     if (!budget->paused_ns && budget->credit_ns < 0)
         pause_all(tracer, now_ns);

@@ -22,9 +22,10 @@ void closing_warn_of_leak(struct traced_job *home, const struct mpitrace_event *
         snprintf(peer, sizeof peer, " from rank %d, tag %d", request->gsrc, request->tag);
     else if (request->role == MPITRACE_RECV)
         snprintf(peer, sizeof peer, " from any rank, tag %d", request->tag);
-    log_warn("rank %d never completed its %s%s (ID %llu)%s", request->rank, function_get(request->function)->name, peer,
-             (unsigned long long)request->id,
-             request->flags & MPITRACE_OVERWRITTEN ? ": a later call was handed the same request variable" : " before MPI_Finalize");
+    log_warn("rank %d never completed its %s%s (ID %llu)%s", request->rank,
+             function_get(request->function)->name, peer, (unsigned long long)request->id,
+             request->flags & MPITRACE_OVERWRITTEN ? ": a later call was handed the same request variable"
+                                                   : " before MPI_Finalize");
 }
 
 struct sums {
@@ -65,11 +66,12 @@ static void tell_share(const struct sums *sums, enum job_count count, const char
 
 static void tell_files(const struct traced_job *home, const struct sums *sums)
 {
-    const struct files *files = &home->files;
+    const struct outputs *files = &home->files;
     char *ranks = rank_set_format(&sums->traced);
 
     if (files->logs)
-        log_info("logs:      %s/%s_%s%s%s.log", files->folder.path, home->variables.log_prefix, sums->ranks > 1 ? "[" : "", ranks, sums->ranks > 1 ? "]" : "");
+        log_info("logs:      %s/%s_%s%s%s.log", files->folder.path, home->variables.log_prefix,
+                 sums->ranks > 1 ? "[" : "", ranks, sums->ranks > 1 ? "]" : "");
     if (files->summary_path)
         log_info("summary:   %s", files->summary_path);
     if (files->recording_path)
@@ -86,18 +88,22 @@ void closing_tell(const struct tracer *tracer, const struct traced_job *home)
     add_up(&sums, job);
     if (sums.ranks < (uint64_t)job->world_size)
         snprintf(of_all, sizeof of_all, " of %d", job->world_size);
-    log_info("%s: %llu rank%s%s, %s calls, %s lost, %s unresolved", job->name, (unsigned long long)sums.ranks, sums.ranks == 1 ? "" : "s", of_all,
-             units_count(sums.counts[COUNT_CALLS]).text, units_count(sums.counts[COUNT_LOST]).text, units_count(sums.counts[COUNT_UNRESOLVED]).text);
-    tell_count(sums.counts[COUNT_INFERRED], "receives ignored their status: source, tag and size are inferred");
+    log_info("%s: %llu rank%s%s, %s calls, %s lost, %s unresolved", job->name, (unsigned long long)sums.ranks,
+             sums.ranks == 1 ? "" : "s", of_all, units_count(sums.counts[COUNT_CALLS]).text,
+             units_count(sums.counts[COUNT_LOST]).text, units_count(sums.counts[COUNT_UNRESOLVED]).text);
+    tell_count(sums.counts[COUNT_INFERRED],
+               "receives ignored their status: source, tag and size are inferred");
     tell_count(sums.counts[COUNT_UNSEEN], "requests were not seen to end (Elapse 999)");
-    tell_count(home->leaks > MOST_LEAK_WARNINGS ? home->leaks : 0, "requests were never completed; `mpitrace-bpf report` lists their lines");
+    tell_count(home->leaks > MOST_LEAK_WARNINGS ? home->leaks : 0,
+               "requests were never completed; `mpitrace-bpf report` lists their lines");
     tell_count(sums.counts[COUNT_BOUNDED], "requests ended at or before the time shown");
     tell_count(sums.counts[COUNT_UNWRITTEN], "rows are not in the logs");
     tell_count(home->files.unrecorded, "rows are not in the recording");
     tell_count(sums.counts[COUNT_LOST_EXTRAS], "samples, zones, locks or allocations were dropped");
     tell_share(&sums, COUNT_MUTED_NS, "polls had no probes, and have no rows (--exact-polls keeps them)");
     if (sums.counts[COUNT_PAUSED_NS])
-        log_info("  %.1f%% of the time was seen: the logs and the summary hold that share alone", 100 - 100 * (double)sums.counts[COUNT_PAUSED_NS] / sums.traced_ns);
+        log_info("  %.1f%% of the time was seen: the logs and the summary hold that share alone",
+                 100 - 100 * (double)sums.counts[COUNT_PAUSED_NS] / sums.traced_ns);
     if (job->flags & JOB_ENTRY_ONLY)
         log_info("  without return probes, durations, polls and what was received are unknown");
     if (sums.died.ranges.count) {
@@ -106,7 +112,8 @@ void closing_tell(const struct tracer *tracer, const struct traced_job *home)
         free(ranks);
     }
     if (tracer->cost.pair_ns > 0)
-        log_info("  estimated slowdown: %.1f%% of the busiest rank's time went to the probes", 100 * MIN(sums.worst_overhead, 1));
+        log_info("  estimated slowdown: %.1f%% of the busiest rank's time went to the probes",
+                 100 * MIN(sums.worst_overhead, 1));
     tell_files(home, &sums);
     rank_set_free(&sums.traced);
     rank_set_free(&sums.died);

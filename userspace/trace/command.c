@@ -59,7 +59,9 @@ bool command_prepare(struct command *command, char **argv, const char *variable,
     execvp(argv[0], argv);
     int err = errno;
     log_error("cannot run %s: %s%s", argv[0], strerror(err),
-              err == ENOENT && getenv("SUDO_UID") ? ". sudo resets PATH: give the full path, or use `sudo -E env PATH=\"$PATH\" mpitrace-bpf`" : "");
+              err == ENOENT && getenv("SUDO_UID")
+                  ? ". sudo resets PATH: give the full path, or use `sudo -E env PATH=\"$PATH\" mpitrace-bpf`"
+                  : "");
     _exit(err == ENOENT ? NOT_FOUND : NOT_RUNNABLE);
 }
 

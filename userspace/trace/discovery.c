@@ -22,7 +22,8 @@ static bool is_traced(const struct tracer *tracer, const struct process *process
 {
     VEC_EACH (at, tracer->ranks) {
         const struct process *known = &(*at)->tracee.process;
-        if (known->pid == process->pid && known->start_ticks == process->start_ticks && (*at)->channel.slot->tgid)
+        if (known->pid == process->pid && known->start_ticks == process->start_ticks &&
+            (*at)->channel.slot->tgid)
             return true;
     }
     return false;
@@ -49,12 +50,16 @@ static void visit(void *context, pid_t pid)
 
     if (process_open(&candidate.process, pid))
         return;
-    int err = is_traced(scan->tracer, &candidate.process) || !selection_has(scan->selection, &candidate.process, false) ||
-                      maps_read(&maps, &candidate.process) || !worth_a_look(scan, &candidate.process, &maps) ? -ESRCH : 0;
+    int err = is_traced(scan->tracer, &candidate.process) ||
+                      !selection_has(scan->selection, &candidate.process, false) ||
+                      maps_read(&maps, &candidate.process) || !worth_a_look(scan, &candidate.process, &maps)
+                  ? -ESRCH
+                  : 0;
     if (!err && candidate.process.secure) {
         VEC_EACH (mapping, maps.list)
             if (!err && maps_names_mpi(mapping_name(mapping))) {
-                log_warn("leaving process %d alone: it is setuid, or otherwise not its owner's to inspect", pid);
+                log_warn("leaving process %d alone: it is setuid, or otherwise not its owner's to inspect",
+                         pid);
                 err = -EPERM;
             }
         err = -EPERM;
@@ -72,7 +77,8 @@ static void visit(void *context, pid_t pid)
 /* How many ranks the launcher has put on this host. */
 static size_t local_ranks(struct process *process)
 {
-    const char *text = process_getenv(process, "OMPI_COMM_WORLD_LOCAL_SIZE") ?: process_getenv(process, "MPI_LOCALNRANKS");
+    const char *text =
+        process_getenv(process, "OMPI_COMM_WORLD_LOCAL_SIZE") ?: process_getenv(process, "MPI_LOCALNRANKS");
     int64_t count = 0;
 
     return text && units_parse_integer(text, 1, MAX_SLOTS, &count) ? (size_t)count : 0;
@@ -83,7 +89,8 @@ static int by_age(const void *a, const void *b)
 {
     const struct process *left = a, *right = b;
 
-    return left->start_ticks != right->start_ticks ? (left->start_ticks > right->start_ticks ? 1 : -1) : left->pid - right->pid;
+    return left->start_ticks != right->start_ticks ? (left->start_ticks > right->start_ticks ? 1 : -1)
+                                                   : left->pid - right->pid;
 }
 
 static void start_all(struct scan *scan)
@@ -94,9 +101,12 @@ static void start_all(struct scan *scan)
     if (scan->found.count)
         qsort(scan->found.at, scan->found.count, sizeof *scan->found.at, by_age);
     VEC_EACH (candidate, scan->found) {
-        size_t expected = tracer->settings->ranks.ranges.count || tracer->settings->pids.count ? 0 : local_ranks(&candidate->process);
+        size_t expected = tracer->settings->ranks.ranges.count || tracer->settings->pids.count
+                              ? 0
+                              : local_ranks(&candidate->process);
         library_learn(&candidate->library, &candidate->process, &tracer->patience);
-        rank_start(tracer, &candidate->process, &candidate->library, expected > before + scan->found.count ? expected : before + scan->found.count);
+        rank_start(tracer, &candidate->process, &candidate->library,
+                   expected > before + scan->found.count ? expected : before + scan->found.count);
     }
     VEC_EACH (at, tracer->ranks)
         rank_identify_running(*at);
@@ -109,7 +119,9 @@ static bool pids_exist(const struct settings *settings)
 
     VEC_EACH (pid, settings->pids) {
         if (process_open(&process, *pid)) {
-            log_error("there is no process %d. `mpitrace-bpf attach NAME` finds processes by name, and waits for them", *pid);
+            log_error("there is no process %d. `mpitrace-bpf attach NAME` finds processes by name, and waits "
+                      "for them",
+                      *pid);
             return false;
         }
         process_close(&process);
@@ -129,8 +141,10 @@ bool discovery_scan(struct tracer *tracer, const struct selection *selection, bo
     if (settings->name || !settings->pids.count)
         process_each(visit, &scan);
     if (first && scan.count_without_mpi && (settings->pids.count || (settings->name && !scan.found.count)))
-        log_warn("process %d has no MPI library (libmpi), and is traced only if it loads one. Name the ranks, not their launcher; "
-                 "MPI that is linked in needs its symbols", scan.without_mpi);
+        log_warn("process %d has no MPI library (libmpi), and is traced only if it loads one. Name the "
+                 "ranks, not their launcher; "
+                 "MPI that is linked in needs its symbols",
+                 scan.without_mpi);
     start_all(&scan);
     return true;
 }

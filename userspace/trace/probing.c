@@ -20,7 +20,8 @@ static bool any_traced(const struct rank *rank, char role)
     const struct survey *survey = &rank->library.library->survey;
 
     for (const struct survey_point *at = survey->points; at < survey->points + survey->count; at++)
-        if (function_takes(function_get(at->function), role) && !rank->channel.slot->hidden[at->function % MAX_FUNCTIONS])
+        if (function_takes(function_get(at->function), role) &&
+            !rank->channel.slot->hidden[at->function % MAX_FUNCTIONS])
             return true;
     return false;
 }
@@ -37,7 +38,8 @@ static bool is_needed(const struct rank *rank, unsigned id)
         return any_traced(rank, 'q');
     if (function->flags & FN_PERSISTENT)
         return !hidden[FN_Start] || !hidden[FN_Startall];
-    return (function_takes(function, 'm') && any_traced(rank, 'M')) || function_takes(function, 'X') || function_takes(function, 'F');
+    return (function_takes(function, 'm') && any_traced(rank, 'M')) || function_takes(function, 'X') ||
+           function_takes(function, 'F');
 }
 
 /* Only into the very file that was studied: another build has other code at those places. */
@@ -49,9 +51,12 @@ static int attach_frees(struct rank *rank)
     sites_refresh(&rank->sites);
     VEC_EACH (mapping, rank->sites.maps.list) {
         uint64_t hash[2];
-        int file = err && learned->free_count && !strcmp(mapping_name(mapping), learned->free_module) ? maps_open(&rank->tracee.process, mapping) : -1;
+        int file = err && learned->free_count && !strcmp(mapping_name(mapping), learned->free_module)
+                       ? maps_open(&rank->tracee.process, mapping)
+                       : -1;
         if (file >= 0 && !hash_file(file, hash) && !memcmp(hash, learned->free_module_hash, sizeof hash))
-            err = channel_attach(&rank->channel, PROBES_FREES, file, learned->free_points, learned->free_count);
+            err =
+                channel_attach(&rank->channel, PROBES_FREES, file, learned->free_points, learned->free_count);
         io_close(&file);
     }
     return err;

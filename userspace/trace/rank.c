@@ -45,7 +45,11 @@ static void identify(struct rank *rank, int32_t number, int32_t size)
         traced_job_open(rank->tracer, rank);
     int64_t init_ns = (int64_t)rank->channel.slot->init_ns;
     struct job_rank *entry = job_rank(job, number);
-    *entry = (struct job_rank){.traced = true, .late = !init_ns, .host = 1, .pid = rank->tracee.process.pid, .begin_ns = init_ns ?: rank->begin_ns};
+    *entry = (struct job_rank){.traced = true,
+                               .late = !init_ns,
+                               .host = 1,
+                               .pid = rank->tracee.process.pid,
+                               .begin_ns = init_ns ?: rank->begin_ns};
     job_touch(job, &entry->revision);
     rank->begin_ns = entry->begin_ns;
     tracee_name_threads(&rank->tracee);
@@ -161,8 +165,10 @@ bool rank_start(struct tracer *tracer, struct process *process, struct library_u
     struct rank *rank = alloc_zeroed(1, sizeof *rank);
     struct tracee *tracee = &rank->tracee;
 
-    *rank = (struct rank){.tracee = {.process = *process, .rank = -1, .sink = &rank->relay}, .relay.event = relay_event,
-                          .tracer = tracer, .library = *library};
+    *rank = (struct rank){.tracee = {.process = *process, .rank = -1, .sink = &rank->relay},
+                          .relay.event = relay_event,
+                          .tracer = tracer,
+                          .library = *library};
     identity_read(&rank->identity, &tracee->process);
     int err = channel_open(&rank->channel, tracer->capture, &tracee->process, expected);
     if (!err) {
@@ -170,9 +176,14 @@ bool rank_start(struct tracer *tracer, struct process *process, struct library_u
         tracee->kernel_pid = (int32_t)rank->channel.kernel_pid;
         tracee->job = rank->home->job;
         tracee->symbolizer = rank->home->modules.symbolizer;
-        rank->sites = (struct sites){.modules = &rank->home->modules, .process = &tracee->process, .bindings = rank->channel.slot->bindings};
-        rank->resolver = (struct resolver){.job = tracee->job, .sink = &rank->relay, .slot = rank->channel.slot,
-                                           .hooks = {on_site, on_thread, on_world, on_leak, rank}, .rank = -1};
+        rank->sites = (struct sites){.modules = &rank->home->modules,
+                                     .process = &tracee->process,
+                                     .bindings = rank->channel.slot->bindings};
+        rank->resolver = (struct resolver){.job = tracee->job,
+                                           .sink = &rank->relay,
+                                           .slot = rank->channel.slot,
+                                           .hooks = {on_site, on_thread, on_world, on_leak, rank},
+                                           .rank = -1};
         fill_slot(rank);
         rank->resolver.last_ns = rank->begin_ns = capture_now_ns();
         err = put_probes(rank);
@@ -180,16 +191,18 @@ bool rank_start(struct tracer *tracer, struct process *process, struct library_u
     if (err) {
         if (process_is_alive(&tracee->process)) {
             log_error("cannot trace process %d: %s", tracee->process.pid,
-                      err == -E2BIG ? "one tracer holds at most 1024. Start another, with --ranks" : strerror(-err));
+                      err == -E2BIG ? "one tracer holds at most 1024. Start another, with --ranks"
+                                    : strerror(-err));
             tracer->failed = true;
         }
         rank_free(rank);
         return false;
     }
     *VEC_PUSH(tracer->ranks) = rank;
-    epoll_ctl(tracer->epoll, EPOLL_CTL_ADD, tracee->process.pidfd, &(struct epoll_event){EPOLLIN, {.ptr = &rank->has_ended}});
-    EACH_ADDON (addon, tracer, begin)
-        (*addon)->begin(*addon, tracee);
+    epoll_ctl(tracer->epoll, EPOLL_CTL_ADD, tracee->process.pidfd,
+              &(struct epoll_event){EPOLLIN, {.ptr = &rank->has_ended}});
+    EACH_ADDON(addon, tracer, begin)
+    (*addon)->begin(*addon, tracee);
     return true;
 }
 
@@ -197,7 +210,8 @@ void rank_identify_running(struct rank *rank)
 {
     int32_t number, size;
 
-    if (rank->tracee.rank < 0 && !rank->channel.slot->init_ns && library_read_world(&rank->library, &rank->tracee.process, &number, &size))
+    if (rank->tracee.rank < 0 && !rank->channel.slot->init_ns &&
+        library_read_world(&rank->library, &rank->tracee.process, &number, &size))
         identify(rank, number, size);
 }
 
@@ -219,8 +233,10 @@ void rank_tell_losses(struct rank *rank, int64_t now_ns)
 
     if (lost == rank->told_lost || (rank->told_lost && now_ns - rank->told_lost_ns < LOSS_NOTICE_NS))
         return;
-    log_warn("rank %d has lost %s rows so far, because its ring of %s was full. Raise --ring-size, lower --poll-ms, or use --no-logs",
-             rank->tracee.rank, units_count(lost).text, units_bytes((double)channel_ring_bytes(&rank->channel)).text);
+    log_warn("rank %d has lost %s rows so far, because its ring of %s was full. Raise --ring-size, lower "
+             "--poll-ms, or use --no-logs",
+             rank->tracee.rank, units_count(lost).text,
+             units_bytes((double)channel_ring_bytes(&rank->channel)).text);
     rank->told_lost = lost;
     rank->told_lost_ns = now_ns;
 }
@@ -258,7 +274,8 @@ static void keep_call(void *context, const struct thread *thread, const uint64_t
     struct rank *rank = context;
 
     (void)handles;
-    if (!(function_get(thread->function)->flags & FN_POLL) && !rank->channel.slot->hidden[thread->function % MAX_FUNCTIONS])
+    if (!(function_get(thread->function)->flags & FN_POLL) &&
+        !rank->channel.slot->hidden[thread->function % MAX_FUNCTIONS])
         *VEC_PUSH(rank->last_calls) = *thread;
 }
 
@@ -303,7 +320,7 @@ void rank_end(struct rank *rank)
         entry->end_ns = end_ns;
         job_touch(job, &entry->revision);
     }
-    EACH_ADDON (addon, rank->tracer, end)
-        (*addon)->end(*addon, &rank->tracee);
+    EACH_ADDON(addon, rank->tracer, end)
+    (*addon)->end(*addon, &rank->tracee);
     rank_free(rank);
 }

@@ -24,7 +24,8 @@ static bool descends_from(const struct process *process, pid_t ancestor)
     pid_t pid = process->pid == ancestor ? ancestor : process->parent;
     struct process parent;
 
-    for (int depth = 0; pid > 1 && pid != ancestor && depth < MOST_ANCESTORS && !process_open(&parent, pid); depth++) {
+    for (int depth = 0; pid > 1 && pid != ancestor && depth < MOST_ANCESTORS && !process_open(&parent, pid);
+         depth++) {
         pid = parent.parent;
         process_close(&parent);
     }
@@ -53,7 +54,8 @@ static bool is_named(const struct selection *selection, struct process *process)
     const struct settings *settings = selection->settings;
 
     if (settings->command)
-        return descends_from(process, selection->command) || has_variable(process, SELECTION_MARK, selection->mark, false);
+        return descends_from(process, selection->command) ||
+               has_variable(process, SELECTION_MARK, selection->mark, false);
     VEC_EACH (pid, settings->pids)
         if (*pid == process->pid)
             return true;
@@ -65,7 +67,8 @@ bool selection_has(const struct selection *selection, struct process *process, b
     const struct settings *settings = selection->settings;
     struct identity identity;
 
-    if (!is_named(selection, process) || (settings->environment && !has_assignment(process, settings->environment, hopeful)))
+    if (!is_named(selection, process) ||
+        (settings->environment && !has_assignment(process, settings->environment, hopeful)))
         return false;
     /* Our own helpers run copies of users' programs. */
     if (!descends_from(process, selection->command) && descends_from(process, getpid()))

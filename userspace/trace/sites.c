@@ -20,7 +20,8 @@ static struct module *module_of(struct sites *sites, const struct mapping *mappi
 {
     uint64_t key = map_mix(mapping->device, mapping->inode);
     struct module *module = map_get_pointer(&sites->modules->by_file, key);
-    int fd = module || sites->modules->by_file.count >= MOST_MODULES ? -1 : maps_open(sites->process, mapping);
+    int fd =
+        module || sites->modules->by_file.count >= MOST_MODULES ? -1 : maps_open(sites->process, mapping);
 
     if (fd >= 0) {
         module = alloc_copy(&(struct module){.fd = fd}, sizeof *module);
@@ -78,7 +79,8 @@ uint32_t sites_find(struct sites *sites, uint64_t address)
         module->index = symbolizer_add_module(sites->modules->symbolizer, module->fd, mapping->path);
         io_close(&module->fd);
     }
-    site = module ? job_intern_site(job, module->index, address - mapping->start + mapping->offset) : job_intern_site(job, 0, address);
+    site = module ? job_intern_site(job, module->index, address - mapping->start + mapping->offset)
+                  : job_intern_site(job, 0, address);
     if (module)
         map_put(&sites->by_address, address, site);
     return site;
@@ -127,7 +129,7 @@ void sites_free(struct sites *sites)
 
 void modules_free(struct modules *modules)
 {
-    MAP_EACH(entry, &modules->by_file) {
+    MAP_EACH (entry, &modules->by_file) {
         struct module *module = (struct module *)(uintptr_t)entry->value;
         io_close(&module->fd);
         free(module);

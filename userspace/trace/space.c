@@ -24,7 +24,8 @@ struct limited {
 };
 
 static const char *const subjects[SPACE_USES] = {"the logs stop", "the recording stops"};
-static const char *const sequels[SPACE_USES] = {"The recording goes on, and the summary stays exact", "The summary stays exact"};
+static const char *const sequels[SPACE_USES] = {"The recording goes on, and the summary stays exact",
+                                                "The summary stays exact"};
 
 static void check_free(struct space *space, int fd)
 {
@@ -52,15 +53,18 @@ static bool has_room(struct limited *limited, int64_t bytes)
     if (space->stopped[limited->use])
         return false;
     check_free(space, limited->fd);
-    bool too_large = space->max_bytes && space->written + bytes > (logs ? space->max_bytes / 4 * 3 : space->max_bytes);
+    bool too_large =
+        space->max_bytes && space->written + bytes > (logs ? space->max_bytes / 4 * 3 : space->max_bytes);
     if (!too_large && space->free_bytes - space->unchecked - bytes >= space->min_free_bytes / (logs ? 1 : 2))
         return true;
     space->stopped[limited->use] = true;
     if (too_large)
-        log_warn("%s here, to keep within --max-size %s. %s", subjects[limited->use], units_bytes((double)space->max_bytes).text, sequels[limited->use]);
+        log_warn("%s here, to keep within --max-size %s. %s", subjects[limited->use],
+                 units_bytes((double)space->max_bytes).text, sequels[limited->use]);
     else
-        log_warn("%s here, to keep free space in %s (--min-free %s; -o names another folder). %s", subjects[limited->use], space->folder,
-                 units_bytes((double)space->min_free_bytes).text, sequels[limited->use]);
+        log_warn("%s here, to keep free space in %s (--min-free %s; -o names another folder). %s",
+                 subjects[limited->use], space->folder, units_bytes((double)space->min_free_bytes).text,
+                 sequels[limited->use]);
     return false;
 }
 
@@ -73,7 +77,8 @@ static int limited_write(struct output *output, const void *data, size_t bytes)
         return -EFBIG;
     int err = limited->next->write(limited->next, data, bytes);
     if (err && !space->told[limited->use])
-        log_warn("cannot write to %s: %s. What is missing will be counted; -o names another folder", space->folder, strerror(-err));
+        log_warn("cannot write to %s: %s. What is missing will be counted; -o names another folder",
+                 space->folder, strerror(-err));
     space->told[limited->use] |= err != 0;
     limited->written += err ? 0 : bytes;
     space->written += err ? 0 : (int64_t)bytes;

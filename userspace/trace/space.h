@@ -1,4 +1,5 @@
-/* Keeps a job's files from filling their file system, which by default is the memory that MPI itself needs. */
+/* Keeps a job's files from filling their file system, which by default is the memory that MPI itself needs.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +8,11 @@
 #include "base/output.h"
 
 /* The logs stop first: the recording is a twentieth of their size, and can give them again. */
-enum space_use { SPACE_LOGS, SPACE_RECORDING, SPACE_USES };
+enum space_use {
+    SPACE_LOGS,
+    SPACE_RECORDING,
+    SPACE_USES
+};
 
 /* Set the limits and zero the rest. 0 is no limit, and the default floor. */
 struct space {

@@ -8,19 +8,19 @@
 #include "resolve/tallies.h"
 #include "target/identity.h"
 #include "trace/addon.h"
-#include "trace/files.h"
+#include "trace/outputs.h"
 #include "trace/sites.h"
 
 /* The part of a job that runs on this host. */
 struct traced_job {
     struct job *job;
     struct variables variables;
-    struct files files;
+    struct outputs files;
     struct sink *sink; /* the add-ons' wrappers, and then the files */
     struct modules modules;
     struct tallies tallies;
-    bool is_open;       /* some rank's number is known */
-    size_t ranks;       /* that are being traced */
+    bool is_open; /* some rank's number is known */
+    size_t ranks; /* that are being traced */
     size_t leaks;
     uint64_t lost_tallies;
     bool warned_of_cost, told_of_polls, told_of_hazard;
@@ -45,8 +45,8 @@ struct rank {
     struct resolver resolver;
     struct sites sites;
     struct storm storm;
-    struct map threads; /* thread id -> entry of job->threads */
-    uint64_t saved[COUNT_LIMIT]; /* its share of the counts in the job */
+    struct map threads;            /* thread id -> entry of job->threads */
+    uint64_t saved[COUNT_LIMIT];   /* its share of the counts in the job */
     VEC(struct thread) last_calls; /* in progress when it was stopped */
     int64_t begin_ns, end_ns;
     bool has_ended, is_unwanted;
@@ -77,7 +77,8 @@ struct tracer {
 };
 
 #define EACH_ADDON(addon, tracer, hook)                                                                      \
-    for (struct addon *const *addon = (tracer)->addons; addon < (tracer)->addons + (tracer)->addon_count; addon++) \
+    for (struct addon *const *addon = (tracer)->addons; addon < (tracer)->addons + (tracer)->addon_count;    \
+         addon++)                                                                                            \
         if ((*addon)->hook)
 
 /* rank.c */

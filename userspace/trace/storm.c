@@ -1,6 +1,6 @@
 /*
- * Polling storms. A probe costs a poll several times its own time, so a rank that polls in vain too often loses
- * its poll probes, and its completions are found in other ways (bpf/watch.bpf.h).
+ * Polling storms. A probe costs a poll several times its own time, so a rank that polls in vain too often
+ * loses its poll probes, and its completions are found in other ways (bpf/watch.bpf.h).
  */
 #include <sys/param.h>
 
@@ -19,8 +19,8 @@ static bool can_watch(const struct rank *rank)
 {
     const struct slot *slot = rank->channel.slot;
 
-    return slot->layout.request_state && slot->threads == 1 && __builtin_popcountll(slot->watch_mask) <= MOST_OPEN &&
-           rank->resolver.requests.count <= MOST_OPEN;
+    return slot->layout.request_state && slot->threads == 1 &&
+           __builtin_popcountll(slot->watch_mask) <= MOST_OPEN && rank->resolver.requests.count <= MOST_OPEN;
 }
 
 static void mute(struct rank *rank, int64_t now_ns)
@@ -41,7 +41,8 @@ static void mute(struct rank *rank, int64_t now_ns)
     resolver_end_shared(&rank->resolver, capture_now_ns());
     if (!rank->home->told_of_polls && !rank->tracer->settings->no_files)
         log_info("rank %d polls so often that its MPI_Test and MPI_Iprobe calls lose their probes for now; "
-                 "messages are still counted. --exact-polls keeps the probes", rank->tracee.rank);
+                 "messages are still counted. --exact-polls keeps the probes",
+                 rank->tracee.rank);
     rank->home->told_of_polls = true;
 }
 
@@ -64,7 +65,8 @@ void storm_check(struct rank *rank, int64_t now_ns)
 
     if (!(slot->mode & MODE_WATCH) || slot->mode & MODE_OFF || rank->tracee.rank < 0)
         return;
-    storm->allowance += storm->checked_ns ? (double)(now_ns - storm->checked_ns) * FREE_POLLS_PER_S / NS_PER_S : FREE_POLLS;
+    storm->allowance +=
+        storm->checked_ns ? (double)(now_ns - storm->checked_ns) * FREE_POLLS_PER_S / NS_PER_S : FREE_POLLS;
     storm->allowance = MAX(MIN(storm->allowance, FREE_POLLS) - (double)(polls - storm->seen), 0);
     storm->seen = polls;
     storm->checked_ns = now_ns;

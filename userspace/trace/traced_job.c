@@ -25,13 +25,15 @@ static struct traced_job *create(struct tracer *tracer, struct rank *rank)
     job->name = process_title(process);
     job->library = alloc_string(*library->learned.version ? library->learned.version : rank->library.path);
     job->world_size = MAX(rank->identity.size, 0);
-    job->flags = (is_filtered(&home->variables) ? JOB_FILTERED : 0) | (tracer->settings->summary_only ? JOB_SUMMARY_ONLY : 0);
+    job->flags = (is_filtered(&home->variables) ? JOB_FILTERED : 0) |
+                 (tracer->settings->summary_only ? JOB_SUMMARY_ONLY : 0);
     home->modules = (struct modules){.job = job, .symbolizer = symbolizer_open(job, process)};
-    home->files = (struct files){.job = job, .settings = tracer->settings, .variables = &home->variables, .owner = process->owner};
-    files_init(&home->files);
+    home->files = (struct outputs){
+        .job = job, .settings = tracer->settings, .variables = &home->variables, .owner = process->owner};
+    outputs_init(&home->files);
     home->sink = &home->files.sink;
-    EACH_ADDON (addon, tracer, wrap)
-        home->sink = (*addon)->wrap(*addon, job, home->sink);
+    EACH_ADDON(addon, tracer, wrap)
+    home->sink = (*addon)->wrap(*addon, job, home->sink);
     *VEC_PUSH(tracer->jobs) = home;
     return home;
 }
@@ -52,7 +54,8 @@ static int64_t start_of(const struct rank *rank)
 {
     int64_t since_boot_ns = rank->tracee.process.start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
 
-    return (int64_t)rank->channel.slot->init_ns ?: capture_now_ns() - clock_read_ns(CLOCK_BOOTTIME) + since_boot_ns;
+    return (int64_t)rank->channel.slot->init_ns
+               ?: capture_now_ns() - clock_read_ns(CLOCK_BOOTTIME) + since_boot_ns;
 }
 
 /* Ranks that have yet to reach MPI_Init will enter it later than this one did. */
@@ -71,14 +74,16 @@ static void tell_gaps(struct job *job, const struct rank *rank)
     char *gaps = library_gaps(rank->library.library);
 
     if (gaps) {
-        char *note = alloc_printf("The MPI library %s is not fully understood. Calls and times are right; unknown, and shown as -1, are %s.",
+        char *note = alloc_printf("The MPI library %s is not fully understood. Calls and times are right; "
+                                  "unknown, and shown as -1, are %s.",
                                   rank->library.path, gaps);
         log_warn("%s `mpitrace-bpf doctor --verbose NAME` shows why", note);
         job_add_note(job, note);
         free(note);
     }
     if (rank->library.library->survey.refused) {
-        char *note = alloc_printf("%u functions of %s cannot take a probe, and their calls are missing.", rank->library.library->survey.refused, rank->library.path);
+        char *note = alloc_printf("%u functions of %s cannot take a probe, and their calls are missing.",
+                                  rank->library.library->survey.refused, rank->library.path);
         log_warn("%s", note);
         job_add_note(job, note);
         free(note);
@@ -105,7 +110,7 @@ void traced_job_open(struct tracer *tracer, struct rank *rank)
     if (tracer->settings->no_files)
         return;
     tell_gaps(job, rank);
-    files_open(&home->files, &rank->tracee.process);
+    outputs_open(&home->files, &rank->tracee.process);
     if (home->files.folder.path)
         log_info("tracing %s on %s, into %s", job->name, job->library, home->files.folder.path);
 }
@@ -120,7 +125,9 @@ void traced_job_leave(struct tracer *tracer, struct traced_job *home)
         if (tracer->jobs.at[i] == home)
             tracer->jobs.at[i] = tracer->jobs.at[--tracer->jobs.count];
     if (home->lost_tallies) {
-        char *note = alloc_printf("The kernel's tables were full %llu times, so the totals and pairs are too low.", (unsigned long long)home->lost_tallies);
+        char *note =
+            alloc_printf("The kernel's tables were full %llu times, so the totals and pairs are too low.",
+                         (unsigned long long)home->lost_tallies);
         job_add_note(job, note);
         log_warn("%s", note);
         free(note);
@@ -133,7 +140,7 @@ void traced_job_leave(struct tracer *tracer, struct traced_job *home)
         closing_tell(tracer, home);
     tracer->failed |= home->files.failed;
     capture_sweep(tracer->capture);
-    files_free(&home->files);
+    outputs_free(&home->files);
     modules_free(&home->modules);
     tallies_free(&home->tallies);
     variables_free(&home->variables);

@@ -19,7 +19,9 @@ static char *read_thread_name(const struct tracee *tracee, int32_t tid)
     char path[48];
 
     snprintf(path, sizeof path, "task/%d/comm", tid == tracee->kernel_pid ? tracee->process.pid : tid);
-    char *name = tracee->kernel_pid == tracee->process.pid || tid == tracee->kernel_pid ? io_read_file(tracee->process.dir_fd, path, 64, NULL) : NULL;
+    char *name = tracee->kernel_pid == tracee->process.pid || tid == tracee->kernel_pid
+                     ? io_read_file(tracee->process.dir_fd, path, 64, NULL)
+                     : NULL;
     if (name && *name)
         name[strlen(name) - 1] = '\0';
     return name;
@@ -59,7 +61,7 @@ void tracee_name_threads(struct tracee *tracee)
 {
     const struct map *threads = &((struct rank *)tracee)->threads;
 
-    MAP_EACH(entry, threads) {
+    MAP_EACH (entry, threads) {
         struct job_thread *thread = &tracee->job->threads.at[entry->value];
         char *name = threads->count <= CHUNK ? read_thread_name(tracee, thread->tid) : NULL;
         if (thread->rank != tracee->rank)
@@ -92,7 +94,8 @@ static void describe_call(void *context, const struct thread *thread, const uint
     /* Such a poll lost its return probe on the way. */
     if (function->flags & FN_POLL && resolver->slot->mode & MODE_MUTED)
         return;
-    struct tracee_call call = {.rows = rows, .row_count = resolver_describe(resolver, thread, capture_now_ns(), rows)};
+    struct tracee_call call = {.rows = rows,
+                               .row_count = resolver_describe(resolver, thread, capture_now_ns(), rows)};
     for (uint32_t i = 0; function->class == CLASS_COMPLETE && i < thread->handle_count; i++) {
         const struct request *request = requests_find(&resolver->requests, handles[i], 0);
         call.unknown_count += !request && handles[i] != resolver->slot->known[KNOWN_REQUEST_NULL];
@@ -105,14 +108,16 @@ static void describe_call(void *context, const struct thread *thread, const uint
     VEC_FREE(awaited);
 }
 
-void tracee_each_call(struct tracee *tracee, void (*visit)(void *context, const struct tracee_call *call), void *context)
+void tracee_each_call(struct tracee *tracee, void (*visit)(void *context, const struct tracee_call *call),
+                      void *context)
 {
     struct rank *rank = (struct rank *)tracee;
 
     channel_each_call(&rank->channel, describe_call, &(struct call_visit){rank, visit, context});
 }
 
-void tracee_each_pending(struct tracee *tracee, void (*visit)(void *context, const struct mpitrace_event *row), void *context)
+void tracee_each_pending(struct tracee *tracee,
+                         void (*visit)(void *context, const struct mpitrace_event *row), void *context)
 {
     VEC_EACH (request, ((struct rank *)tracee)->resolver.requests.pool)
         if (request->open)

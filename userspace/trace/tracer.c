@@ -76,8 +76,8 @@ static bool drain_all(struct tracer *tracer)
 
     VEC_EACH (at, tracer->ranks)
         more |= rank_drain(*at);
-    EACH_ADDON (addon, tracer, poll)
-        (*addon)->poll(*addon);
+    EACH_ADDON(addon, tracer, poll)
+    (*addon)->poll(*addon);
     return more;
 }
 
@@ -86,7 +86,8 @@ static void save_counts(struct loop *loop, int64_t now_ns)
 {
     struct tracer *tracer = &loop->tracer;
 
-    if (!tracer->settings->no_files && now_ns - loop->saved_ns < MAX(NS_PER_S / 2, (now_ns - loop->start_ns) / 100))
+    if (!tracer->settings->no_files &&
+        now_ns - loop->saved_ns < MAX(NS_PER_S / 2, (now_ns - loop->start_ns) / 100))
         return;
     loop->saved_ns = now_ns;
     traced_jobs_read_tallies(tracer);
@@ -108,8 +109,8 @@ static void tick(struct loop *loop, int64_t now_ns)
         if ((*at)->tracee.rank >= 0)
             *VEC_PUSH(tracees) = &(*at)->tracee;
     }
-    EACH_ADDON (addon, tracer, tick)
-        loop->should_stop |= !(*addon)->tick(*addon, tracees.at, tracees.count, now_ns);
+    EACH_ADDON(addon, tracer, tick)
+    loop->should_stop |= !(*addon)->tick(*addon, tracees.at, tracees.count, now_ns);
     VEC_FREE(tracees);
     VEC_EACH (at, tracer->jobs) {
         symbolizer_poll((*at)->modules.symbolizer);
@@ -192,7 +193,8 @@ static bool is_over(const struct loop *loop, int64_t now_ns)
     const struct tracer *tracer = &loop->tracer;
     const struct settings *settings = tracer->settings;
 
-    if (stop_requested || loop->should_stop || loop->command_ended || (settings->duration_ns && now_ns - loop->start_ns >= settings->duration_ns))
+    if (stop_requested || loop->should_stop || loop->command_ended ||
+        (settings->duration_ns && now_ns - loop->start_ns >= settings->duration_ns))
         return true;
     if (settings->command || settings->follow || tracer->ranks.count)
         return false;
@@ -235,7 +237,8 @@ static void tell_ready(const struct loop *loop)
     if (settings->no_files || settings->command)
         return;
     if (count)
-        log_info("ready: attached to %zu process%s. Ctrl-C ends the trace, not the job", count, count == 1 ? "" : "es");
+        log_info("ready: attached to %zu process%s. Ctrl-C ends the trace, not the job", count,
+                 count == 1 ? "" : "es");
     else if (settings->name)
         log_info("ready: waiting for an MPI process called %s", settings->name);
     else
@@ -250,7 +253,7 @@ static int check(const struct settings *settings)
 
     if (obstacle)
         log_error("%s %s", obstacle->cause, obstacle->cure);
-    if (obstacle || (!status && !settings->no_files && !files_check(settings, &variables)))
+    if (obstacle || (!status && !settings->no_files && !outputs_check(settings, &variables)))
         status = 1;
     variables_free(&variables);
     return status;
@@ -269,7 +272,8 @@ static int trace(struct loop *loop)
     if (loop->gate)
         watch(loop, gate_fd(loop->gate), EPOLLIN, &loop->gate_ready);
     else
-        log_warn("cannot watch processes start (%s): a job that starts from now on may lose its first calls", strerror(errno));
+        log_warn("cannot watch processes start (%s): a job that starts from now on may lose its first calls",
+                 strerror(errno));
     if (settings->stop_fd > 0)
         watch(loop, settings->stop_fd, EPOLLRDHUP, &loop->should_stop);
     if (settings->command && !stop_requested) {
@@ -291,12 +295,14 @@ static int trace(struct loop *loop)
 
 int tracer_run(const struct settings *settings, struct addon *const *addons, size_t addon_count)
 {
-    struct loop loop = {.tracer = {.settings = settings, .addons = addons, .patience = {keep_up, &loop}, .epoll = -1}};
+    struct loop loop = {
+        .tracer = {.settings = settings, .addons = addons, .patience = {keep_up, &loop}, .epoll = -1}};
     struct tracer *tracer = &loop.tracer;
     int status = check(settings);
 
     selection_init(&loop.selection, settings);
-    if (!status && settings->command && !command_prepare(&loop.command, settings->command, SELECTION_MARK, loop.selection.mark))
+    if (!status && settings->command &&
+        !command_prepare(&loop.command, settings->command, SELECTION_MARK, loop.selection.mark))
         return 1;
     loop.selection.command = loop.command.pid;
     prepare_process();
@@ -306,8 +312,8 @@ int tracer_run(const struct settings *settings, struct addon *const *addons, siz
     tracer->epoll = epoll_create1(EPOLL_CLOEXEC);
     status = status ?: trace(&loop);
     gate_close(loop.gate);
-    EACH_ADDON (addon, tracer, close)
-        (*addon)->close(*addon);
+    EACH_ADDON(addon, tracer, close)
+    (*addon)->close(*addon);
     probes_wait();
     capture_close(tracer->capture);
     io_close(&tracer->epoll);

@@ -12,20 +12,43 @@
 #define DEFAULT_LOG_SIZE 100000
 #define MOST_LOG_SIZE 100000000
 
-enum { LOG_DIR, LOG_PREFIX, LOG_TS_ABSOLUTE, WARNING, THRESHOLD, IGNORE, LOG_SIZE, DELAY_WRITER, DISABLE_REDUCER, MPI, TIMER, TSC_GHZ };
+enum {
+    LOG_DIR,
+    LOG_PREFIX,
+    LOG_TS_ABSOLUTE,
+    WARNING,
+    THRESHOLD,
+    IGNORE,
+    LOG_SIZE,
+    DELAY_WRITER,
+    DISABLE_REDUCER,
+    MPI,
+    TIMER,
+    TSC_GHZ
+};
 
 static const struct variable table[] = {
-    [LOG_DIR] = {"LOG_DIR", "log-dir", "DIR", "The folder of the logs and the recording (/dev/shm)", "a folder", false},
-    [LOG_PREFIX] = {"LOG_PREFIX", "log-prefix", "NAME", "What the logs' names start with (mpi_trace)", "a name of at most 128 bytes, without '/'", false},
-    [LOG_TS_ABSOLUTE] = {"LOG_TS_ABSOLUTE", "log-ts-absolute", "0|1", "TimeStamp is Unix time", "0 or 1", true},
-    [WARNING] = {"FOUND_ASYNC_BUG_WARNING", "found-async-bug-warning", "0|1", "Warn of requests that were never completed (1)", "0 or 1", true},
-    [THRESHOLD] = {"THRESHOLD", "threshold", "BYTES", "Keep only calls of at least this size", "a size, such as 4096 or 64K", false},
-    [IGNORE] = {"IGNORE", "ignore", "LIST", "Leave out these functions", "traced MPI functions with commas between, such as MPI_Wait,MPI_Test", false},
-    [LOG_SIZE] = {"LOG_SIZE", "log-size", "ROWS", "The most rows that a rank's log holds back (100000)", "a number of rows, up to 100000000", false},
-    [DELAY_WRITER] = {"DELAY_WRITER", "delay-writer", "0|1", "Write only the last --log-size rows, at the end", "0 or 1", true},
+    [LOG_DIR] = {"LOG_DIR", "log-dir", "DIR", "The folder of the logs and the recording (/dev/shm)",
+                 "a folder", false},
+    [LOG_PREFIX] = {"LOG_PREFIX", "log-prefix", "NAME", "What the logs' names start with (mpi_trace)",
+                    "a name of at most 128 bytes, without '/'", false},
+    [LOG_TS_ABSOLUTE] = {"LOG_TS_ABSOLUTE", "log-ts-absolute", "0|1", "TimeStamp is Unix time", "0 or 1",
+                         true},
+    [WARNING] = {"FOUND_ASYNC_BUG_WARNING", "found-async-bug-warning", "0|1",
+                 "Warn of requests that were never completed (1)", "0 or 1", true},
+    [THRESHOLD] = {"THRESHOLD", "threshold", "BYTES", "Keep only calls of at least this size",
+                   "a size, such as 4096 or 64K", false},
+    [IGNORE] = {"IGNORE", "ignore", "LIST", "Leave out these functions",
+                "traced MPI functions with commas between, such as MPI_Wait,MPI_Test", false},
+    [LOG_SIZE] = {"LOG_SIZE", "log-size", "ROWS", "The most rows that a rank's log holds back (100000)",
+                  "a number of rows, up to 100000000", false},
+    [DELAY_WRITER] = {"DELAY_WRITER", "delay-writer", "0|1",
+                      "Write only the last --log-size rows, at the end", "0 or 1", true},
     [DISABLE_REDUCER] = {"DISABLE_REDUCER", "disable-reducer", "0|1", "Write no summary", "0 or 1", true},
-    [MPI] = {"MPI", "mpi", "NAME", "The family of a library that is not recognised", "openmpi, intelmpi or mpich", false},
-    [TIMER] = {"TIMER", "timer", "NAME", "Accepted; the kernel's nanosecond clock serves both timers", "GETTIMEOFDAY or TSC", false},
+    [MPI] = {"MPI", "mpi", "NAME", "The family of a library that is not recognised",
+             "openmpi, intelmpi or mpich", false},
+    [TIMER] = {"TIMER", "timer", "NAME", "Accepted; the kernel's nanosecond clock serves both timers",
+               "GETTIMEOFDAY or TSC", false},
     [TSC_GHZ] = {"TSC_GHZ", "tsc-ghz", "GHZ", "Accepted, and not needed", "a frequency in GHz", false},
 };
 _Static_assert(COUNT_OF(table) <= SETTINGS_VARIABLES, "settings.variables is too small");
@@ -84,7 +107,8 @@ static bool parse(struct variables *variables, size_t index, const char *text)
     case WARNING:
         return parse_switch(text, &variables->warnings);
     case THRESHOLD:
-        return units_parse_bytes(text, &variables->threshold) || units_parse_integer(text, INT64_MIN, 0, &variables->threshold);
+        return units_parse_bytes(text, &variables->threshold) ||
+               units_parse_integer(text, INT64_MIN, 0, &variables->threshold);
     case IGNORE:
         return parse_functions(text, variables->ignored);
     case LOG_SIZE:
@@ -94,8 +118,9 @@ static bool parse(struct variables *variables, size_t index, const char *text)
     case DISABLE_REDUCER:
         return parse_switch(text, &variables->no_summary);
     case MPI:
-        variables->abi = !strcasecmp(text, "openmpi") ? ABI_OPENMPI
-                         : !strcasecmp(text, "mpich") || !strcasecmp(text, "intelmpi") ? ABI_MPICH : ABI_UNKNOWN;
+        variables->abi = !strcasecmp(text, "openmpi")                                  ? ABI_OPENMPI
+                         : !strcasecmp(text, "mpich") || !strcasecmp(text, "intelmpi") ? ABI_MPICH
+                                                                                       : ABI_UNKNOWN;
         return variables->abi != ABI_UNKNOWN;
     case TIMER:
         return !strcasecmp(text, "GETTIMEOFDAY") || !strcasecmp(text, "TSC");
@@ -121,13 +146,15 @@ bool variables_read(struct variables *variables, const struct settings *settings
             log_error("%s (--%s) is '%s', but takes %s", name, table[i].flag, text, table[i].expects);
             return false;
         } else {
-            log_warn("the job's %s is '%.200s', but takes %s: using the default", name, text, table[i].expects);
+            log_warn("the job's %s is '%.200s', but takes %s: using the default", name, text,
+                     table[i].expects);
         }
     }
     if (variables->log_size <= 0)
         variables->log_size = DEFAULT_LOG_SIZE;
     /* The rows would be held in root's memory. */
-    if (!settings->variables[LOG_SIZE] && !getenv("MPITRACER_LOG_SIZE") && variables->log_size > 10LL * DEFAULT_LOG_SIZE)
+    if (!settings->variables[LOG_SIZE] && !getenv("MPITRACER_LOG_SIZE") &&
+        variables->log_size > 10LL * DEFAULT_LOG_SIZE)
         variables->log_size = 10LL * DEFAULT_LOG_SIZE;
     return true;
 }

@@ -4,11 +4,15 @@
 #include "cmd/commands.h"
 #include "cmd/node/tracing_options.h"
 
-enum { FOLLOW = 0x100, ENVIRONMENT };
+enum {
+    FOLLOW = 0x100,
+    ENVIRONMENT
+};
 
 static const struct argp_option options[] = {
     {"pid", 'p', "P[,P...]", 0, "Trace these processes", 0},
-    {"env", ENVIRONMENT, "NAME=VALUE", 0, "Only processes that started with this variable, such as SLURM_JOB_ID=42", 0},
+    {"env", ENVIRONMENT, "NAME=VALUE", 0,
+     "Only processes that started with this variable, such as SLURM_JOB_ID=42", 0},
     {"follow", FOLLOW, NULL, 0, "When a job ends, wait for the next", 0},
     {0}};
 
@@ -47,7 +51,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
         return 0;
     case ARGP_KEY_ARG:
         if (settings->name || !*text)
-            argp_error(state, "give one process name. To start a command and trace it, use `mpitrace-bpf run`");
+            argp_error(state,
+                       "give one process name. To start a command and trace it, use `mpitrace-bpf run`");
         settings->name = text;
         return 0;
     case ARGP_KEY_END:
@@ -61,13 +66,16 @@ static error_t parse(int key, char *text, struct argp_state *state)
 
 int cmd_attach(int argc, char **argv)
 {
-    const struct argp argp = {.options = options, .parser = parse, .args_doc = "NAME\n--pid P[,P...]",
-        .doc = "Trace the MPI processes called NAME: those that run now, and those that start later. It ends with them, "
-               "or on Ctrl-C, which leaves the job running.\vExamples:\n"
-               "  sudo mpitrace-bpf attach lmp\n"
-               "  sudo mpitrace-bpf attach solver.py --duration 30 -o trace\n"
-               "  sudo mpitrace-bpf attach wrf.exe --summary-only --follow",
-        .children = tracing_options()};
+    const struct argp argp = {.options = options,
+                              .parser = parse,
+                              .args_doc = "NAME\n--pid P[,P...]",
+                              .doc = "Trace the MPI processes called NAME: those that run now, and those "
+                                     "that start later. It ends with them, "
+                                     "or on Ctrl-C, which leaves the job running.\vExamples:\n"
+                                     "  sudo mpitrace-bpf attach lmp\n"
+                                     "  sudo mpitrace-bpf attach solver.py --duration 30 -o trace\n"
+                                     "  sudo mpitrace-bpf attach wrf.exe --summary-only --follow",
+                              .children = tracing_options()};
     struct settings settings = {0};
 
     argp_parse(&argp, argc, argv, 0, NULL, &settings);

@@ -24,12 +24,14 @@ static error_t parse(int key, char *text, struct argp_state *state)
 
 int cmd_run(int argc, char **argv)
 {
-    const struct argp argp = {.parser = parse, .args_doc = "-- COMMAND...",
-        .doc = "Start COMMAND as the user who called sudo, trace the ranks that it starts, and exit with its status."
-               "\vExamples:\n"
-               "  sudo mpitrace-bpf run -o trace -- mpirun -n 4 lmp -in in.melt\n"
-               "  sudo mpitrace-bpf run --sample --zone 'solve*' -- mpirun -n 8 ./app",
-        .children = tracing_options()};
+    const struct argp argp = {.parser = parse,
+                              .args_doc = "-- COMMAND...",
+                              .doc = "Start COMMAND as the user who called sudo, trace the ranks that it "
+                                     "starts, and exit with its status."
+                                     "\vExamples:\n"
+                                     "  sudo mpitrace-bpf run -o trace -- mpirun -n 4 lmp -in in.melt\n"
+                                     "  sudo mpitrace-bpf run --sample --zone 'solve*' -- mpirun -n 8 ./app",
+                              .children = tracing_options()};
     struct settings settings = {0};
 
     argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &settings);

@@ -7,34 +7,56 @@
 #include "base/units.h"
 #include "extras/extras.h"
 #include "flight/flight.h"
+#include "stuck/stuck_after.h"
 #include "trace/tracer.h"
 #include "trace/variables.h"
 
 #define MOST_RING_BYTES (1LL << 30)
 
-enum { DURATION = 0x100, RANKS, NO_LOGS, SUMMARY_ONLY, ENTRY_ONLY, FORCE_RETURNS, EXACT_POLLS, BUDGET, RING_SIZE, POLL_MS, MAX_SIZE, MIN_FREE, FIRST_VARIABLE };
+enum {
+    DURATION = 0x100,
+    RANKS,
+    NO_LOGS,
+    SUMMARY_ONLY,
+    ENTRY_ONLY,
+    FORCE_RETURNS,
+    EXACT_POLLS,
+    BUDGET,
+    RING_SIZE,
+    POLL_MS,
+    MAX_SIZE,
+    MIN_FREE,
+    FIRST_VARIABLE
+};
 
 static const struct argp_option options[] = {
     {"output", 'o', "DIR", 0, "Put the logs, the summary and the recording in DIR", 0},
     {"duration", DURATION, "SECONDS", 0, "Stop tracing after this long", 0},
     {"ranks", RANKS, "LIST", 0, "Trace only these world ranks, such as 0-3,8", 0},
     {"no-logs", NO_LOGS, NULL, 0, "Write the recording alone", 0},
-    {"summary-only", SUMMARY_ONLY, NULL, 0, "Count in the kernel, in constant memory, and record no single calls", 0},
+    {"summary-only", SUMMARY_ONLY, NULL, 0,
+     "Count in the kernel, in constant memory, and record no single calls", 0},
     {"budget", BUDGET, "PERCENT", 0, "Keep the slowdown to this, by tracing in windows", 0},
-    {"exact-polls", EXACT_POLLS, NULL, 0, "Keep the probes on MPI_Test and its kin, however often they are called", 0},
+    {"exact-polls", EXACT_POLLS, NULL, 0,
+     "Keep the probes on MPI_Test and its kin, however often they are called", 0},
     {"entry-only", ENTRY_ONLY, NULL, 0, "Use no return probes: calls and arguments, but no durations", 0},
-    {"force-return-probes", FORCE_RETURNS, NULL, 0, "Use them even in a program that might throw or switch stacks inside MPI", 0},
-    {"ring-size", RING_SIZE, "BYTES", 0, "The kernel's buffer for each rank (1M to 32M, by the number of ranks)", 0},
+    {"force-return-probes", FORCE_RETURNS, NULL, 0,
+     "Use them even in a program that might throw or switch stacks inside MPI", 0},
+    {"ring-size", RING_SIZE, "BYTES", 0,
+     "The kernel's buffer for each rank (1M to 32M, by the number of ranks)", 0},
     {"poll-ms", POLL_MS, "MS", 0, "Empty those buffers this often (20)", 0},
     {"max-size", MAX_SIZE, "BYTES", 0, "The most that a job's logs and recording may take together", 0},
-    {"min-free", MIN_FREE, "BYTES", 0, "Stop the logs when less is free (1G, or a quarter of a small file system)", 0},
+    {"min-free", MIN_FREE, "BYTES", 0,
+     "Stop the logs when less is free (1G, or a quarter of a small file system)", 0},
     {"verbose", 'v', NULL, 0, "Tell what the kernel and the helpers report", 0},
     {0}};
 
-static void parse_size(struct argp_state *state, const char *flag, const char *text, int64_t most, int64_t *bytes)
+static void parse_size(struct argp_state *state, const char *flag, const char *text, int64_t most,
+                       int64_t *bytes)
 {
     if (!units_parse_bytes(text, bytes) || *bytes <= 0 || *bytes > most)
-        argp_error(state, "--%s takes a size such as 64M%s, not '%s'", flag, most == INT64_MAX ? "" : ", up to 1G", text);
+        argp_error(state, "--%s takes a size such as 64M%s, not '%s'", flag,
+                   most == INT64_MAX ? "" : ", up to 1G", text);
 }
 
 static void parse_budget(struct argp_state *state, const char *text, double *budget)
@@ -49,8 +71,11 @@ static void parse_budget(struct argp_state *state, const char *text, double *bud
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct settings *settings = state->input;
-    bool *const switches[] = {[NO_LOGS - DURATION] = &settings->no_logs, &settings->summary_only, &settings->entry_only,
-                              &settings->force_returns, &settings->exact_polls};
+    bool *const switches[] = {[NO_LOGS - DURATION] = &settings->no_logs,
+                              &settings->summary_only,
+                              &settings->entry_only,
+                              &settings->force_returns,
+                              &settings->exact_polls};
 
     switch (key) {
     case 'o':
@@ -109,17 +134,21 @@ const struct argp_child *tracing_options(void)
     static struct argp_option variables[SETTINGS_VARIABLES + 1];
     static const struct argp own = {.options = options, .parser = parse_option};
     static const struct argp inherited = {.options = variables, .parser = parse_variable};
-    static const struct argp_child children[] = {
-        {&own, 0, "What to record, and where:", 1},
-        {&inherited, 0, "MPI-tracer's settings. Each is also a variable, of the tracer or of the job: --log-dir is MPITRACER_LOG_DIR.", 4},
-        {&extras_argp, 0, "Between MPI calls:", 3},
-        {&flight_argp, 0, "Flight recorder:", 2},
-        {0}};
+    static const struct argp_child children[] = {{&own, 0, "What to record, and where:", 1},
+                                                 {&inherited, 0,
+                                                  "MPI-tracer's settings. Each is also a variable, of the "
+                                                  "tracer or of the job: --log-dir is MPITRACER_LOG_DIR.",
+                                                  4},
+                                                 {&extras_argp, 0, "Between MPI calls:", 3},
+                                                 {&flight_argp, 0, "Hangs and the flight recorder:", 2},
+                                                 {&stuck_after_argp, 0, NULL, 2},
+                                                 {0}};
 
     for (size_t i = 0; variable_at(i); i++) {
         const struct variable *variable = variable_at(i);
-        variables[i] = (struct argp_option){variable->flag, FIRST_VARIABLE + (int)i, variable->argument,
-                                            variable->is_switch ? OPTION_ARG_OPTIONAL : 0, variable->help, 0};
+        variables[i] = (struct argp_option){variable->flag,     FIRST_VARIABLE + (int)i,
+                                            variable->argument, variable->is_switch ? OPTION_ARG_OPTIONAL : 0,
+                                            variable->help,     0};
     }
     return children;
 }
@@ -131,7 +160,7 @@ void tracing_options_init(struct argp_state *state, struct settings *settings)
 
 int tracing_run(const struct settings *settings)
 {
-    struct addon *addons[] = {flight_addon(), extras_addon()};
+    struct addon *addons[] = {flight_addon(), stuck_after_addon(), extras_addon()};
 
     return tracer_run(settings, addons, COUNT_OF(addons));
 }

@@ -1,14 +1,14 @@
 /* A job's logs, summary and recording, as one sink. */
 #pragma once
 
-#include "base/folder.h"
+#include "base/safe_dir.h"
 #include "event/job.h"
 #include "event/sink.h"
 #include "trace/space.h"
 #include "trace/variables.h"
 
-/* Set the fields up to is_first, zero the rest, and call files_init. */
-struct files {
+/* Set the fields up to is_first, zero the rest, and call outputs_init. */
+struct outputs {
     struct sink sink;
     struct job *job;
     const struct settings *settings;
@@ -16,7 +16,7 @@ struct files {
     struct owner owner;
     bool is_first; /* of this tracer's jobs: the others get subfolders */
 
-    struct folder folder;
+    struct safe_dir folder;
     struct space space;
     struct sink *logs, *summary, *recording;
     char *summary_path, *recording_path;
@@ -25,10 +25,10 @@ struct files {
 };
 
 /* Whether the folder that the tracer was given can be written. False after a message. */
-bool files_check(const struct settings *settings, const struct variables *variables);
+bool outputs_check(const struct settings *settings, const struct variables *variables);
 
-void files_init(struct files *files);
+void outputs_init(struct outputs *files);
 /* Once the job has its origin. Until then the sink takes nothing. */
-void files_open(struct files *files, const struct process *process);
+void outputs_open(struct outputs *files, const struct process *process);
 /* After the sink was closed. */
-void files_free(struct files *files);
+void outputs_free(struct outputs *files);

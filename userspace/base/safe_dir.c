@@ -1,4 +1,4 @@
-#include "base/folder.h"
+#include "base/safe_dir.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -39,8 +39,8 @@ static int step(int from, const char *name, uid_t trusted, int links) // NOLINT(
         return errno == ENOENT && made ? -made : -errno;
     if (S_ISDIR(state.st_mode))
         return next;
-    bool follow = S_ISLNK(state.st_mode) && (!state.st_uid || state.st_uid == trusted) && links < MOST_LINKS &&
-                  readlinkat(next, "", target, sizeof target - 1) > 0;
+    bool follow = S_ISLNK(state.st_mode) && (!state.st_uid || state.st_uid == trusted) &&
+                  links < MOST_LINKS && readlinkat(next, "", target, sizeof target - 1) > 0;
     close(next);
     return follow ? walk(from, target, trusted, links + 1) : S_ISLNK(state.st_mode) ? -ELOOP : -ENOTDIR;
 }
@@ -71,11 +71,12 @@ static int open_writable(void *context)
     return err ?: fd;
 }
 
-int folder_open(struct folder *folder, int start, const char *path, const struct owner *chooser)
+int safe_dir_open(struct safe_dir *folder, int start, const char *path, const struct owner *chooser)
 {
-    int fd = owner_run(chooser, open_writable, &(struct errand){.fd = start, .name = path, .trusted = chooser->uid});
+    int fd = owner_run(chooser, open_writable,
+                       &(struct errand){.fd = start, .name = path, .trusted = chooser->uid});
 
-    *folder = (struct folder){fd < 0 ? -1 : fd, fd < 0 ? NULL : alloc_string(path), *chooser};
+    *folder = (struct safe_dir){fd < 0 ? -1 : fd, fd < 0 ? NULL : alloc_string(path), *chooser};
     return fd < 0 ? fd : 0;
 }
 
@@ -93,14 +94,15 @@ static int make_subfolder(void *context)
     return fd < 0 ? -EEXIST : fd;
 }
 
-int folder_open_new(struct folder *folder, const struct folder *parent, const char *name)
+int safe_dir_open_new(struct safe_dir *folder, const struct safe_dir *parent, const char *name)
 {
     int fd = -EEXIST;
 
-    *folder = (struct folder){.fd = -1, .chooser = parent->chooser};
+    *folder = (struct safe_dir){.fd = -1, .chooser = parent->chooser};
     for (int number = 1; fd == -EEXIST && number < MOST_NUMBERS; number++) {
         char *attempt = number == 1 ? alloc_string(name) : alloc_printf("%s-%d", name, number);
-        fd = owner_run(&parent->chooser, make_subfolder, &(struct errand){.fd = parent->fd, .name = attempt, .trusted = parent->chooser.uid});
+        fd = owner_run(&parent->chooser, make_subfolder,
+                       &(struct errand){.fd = parent->fd, .name = attempt, .trusted = parent->chooser.uid});
         if (fd >= 0) {
             folder->fd = fd;
             folder->path = alloc_printf("%s/%s", parent->path, attempt);
@@ -110,7 +112,7 @@ int folder_open_new(struct folder *folder, const struct folder *parent, const ch
     return fd < 0 ? fd : 0;
 }
 
-void folder_close(struct folder *folder)
+void safe_dir_close(struct safe_dir *folder)
 {
     if (folder->path)
         io_close(&folder->fd);
@@ -127,7 +129,8 @@ static int create(void *context)
     if (errand->replace && getrandom(&number, sizeof number, 0) != sizeof number)
         return -errno;
     snprintf(draft, sizeof draft, ".mpitrace-%016" PRIx64, number);
-    int fd = openat(errand->fd, errand->replace ? draft : errand->name, O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, errand->mode);
+    int fd = openat(errand->fd, errand->replace ? draft : errand->name,
+                    O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, errand->mode);
     if (fd < 0)
         return -errno;
     flock(fd, LOCK_EX | LOCK_NB);
@@ -139,9 +142,11 @@ static int create(void *context)
     return err;
 }
 
-int folder_create(const struct folder *folder, const char *name, const struct owner *owner, unsigned mode, bool replace)
+int safe_dir_create(const struct safe_dir *folder, const char *name, const struct owner *owner, unsigned mode,
+                    bool replace)
 {
-    int fd = owner_run(&folder->chooser, create, &(struct errand){.fd = folder->fd, .name = name, .mode = mode, .replace = replace});
+    int fd = owner_run(&folder->chooser, create,
+                       &(struct errand){.fd = folder->fd, .name = name, .mode = mode, .replace = replace});
 
     /* A file server that squashes root refuses this; the file then stays the chooser's. */
     if (fd >= 0 && owner->uid != folder->chooser.uid)
@@ -150,7 +155,7 @@ int folder_create(const struct folder *folder, const char *name, const struct ow
 }
 
 struct claim {
-    const struct folder *folder;
+    const struct safe_dir *folder;
     const char *prefix, *suffix;
     uid_t owner;
 };
@@ -160,12 +165,15 @@ static bool is_claimed(const struct claim *claim, const char *name)
     size_t length = strlen(name), prefix = strlen(claim->prefix), suffix = strlen(claim->suffix);
     struct stat state;
 
-    if (length < prefix + suffix || strncmp(name, claim->prefix, prefix) != 0 || strcmp(name + length - suffix, claim->suffix) != 0 ||
+    if (length < prefix + suffix || strncmp(name, claim->prefix, prefix) != 0 ||
+        strcmp(name + length - suffix, claim->suffix) != 0 ||
         fstatat(claim->folder->fd, name, &state, AT_SYMLINK_NOFOLLOW))
         return false;
     if (state.st_uid != claim->owner || S_ISDIR(state.st_mode))
         return true;
-    int fd = S_ISREG(state.st_mode) ? openat(claim->folder->fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+    int fd = S_ISREG(state.st_mode)
+                 ? openat(claim->folder->fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
+                 : -1;
     bool locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
     io_close(&fd);
     return locked;
@@ -186,7 +194,8 @@ static int find_claim(void *context)
     return claimed;
 }
 
-bool folder_is_claimed(const struct folder *folder, const char *prefix, const char *suffix, const struct owner *owner)
+bool safe_dir_is_claimed(const struct safe_dir *folder, const char *prefix, const char *suffix,
+                         const struct owner *owner)
 {
     return owner_run(&folder->chooser, find_claim, &(struct claim){folder, prefix, suffix, owner->uid}) > 0;
 }

@@ -1,4 +1,4 @@
-#include "trace/files.h"
+#include "trace/outputs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,7 +26,8 @@ static void tell_folder_error(const char *path, int err)
 }
 
 /* A folder that the tracer's side named is opened with the rights of the person who typed it. */
-static int open_chosen(struct folder *folder, const struct settings *settings, const struct variables *variables, const char **path)
+static int open_chosen(struct safe_dir *folder, const struct settings *settings,
+                       const struct variables *variables, const char **path)
 {
     struct owner chooser;
 
@@ -36,32 +37,33 @@ static int open_chosen(struct folder *folder, const struct settings *settings, c
     else
         owner_of_self(&chooser);
     *path = *path ?: LOG_FOLDER;
-    return folder_open(folder, AT_FDCWD, *path, &chooser);
+    return safe_dir_open(folder, AT_FDCWD, *path, &chooser);
 }
 
-bool files_check(const struct settings *settings, const struct variables *variables)
+bool outputs_check(const struct settings *settings, const struct variables *variables)
 {
-    struct folder folder;
+    struct safe_dir folder;
     const char *path;
     int err = open_chosen(&folder, settings, variables, &path);
 
     if (err)
         tell_folder_error(path, err);
-    folder_close(&folder);
+    safe_dir_close(&folder);
     return !err;
 }
 
-static int open_folder(struct files *files, const struct process *process)
+static int open_folder(struct outputs *files, const struct process *process)
 {
     const char *path = files->variables->log_dir;
 
     if (files->variables->job_chose_dir && !files->settings->folder) {
         int cwd = openat(process->dir_fd, "cwd", O_PATH | O_CLOEXEC);
-        int err = folder_open(&files->folder, cwd, path, &files->owner);
+        int err = safe_dir_open(&files->folder, cwd, path, &files->owner);
         io_close(&cwd);
         if (!err)
             return 0;
-        log_warn("the job's owner cannot write to its MPITRACER_LOG_DIR %s (%s): using " LOG_FOLDER, path, strerror(-err));
+        log_warn("the job's owner cannot write to its MPITRACER_LOG_DIR %s (%s): using " LOG_FOLDER, path,
+                 strerror(-err));
     }
     int err = open_chosen(&files->folder, files->settings, files->variables, &path);
     if (err)
@@ -78,24 +80,25 @@ static void format_start(const struct job *job, char *text, size_t size)
     strftime(text, size, "%m%d%H%M%S", localtime_r(&seconds, &local));
 }
 
-static int move_to_subfolder(struct files *files, const char *start)
+static int move_to_subfolder(struct outputs *files, const char *start)
 {
-    struct folder parent = files->folder;
+    struct safe_dir parent = files->folder;
     char *name = alloc_printf("%s_job_%s", files->variables->log_prefix, start);
-    int err = folder_open_new(&files->folder, &parent, name);
+    int err = safe_dir_open_new(&files->folder, &parent, name);
 
     if (err)
         tell_folder_error(parent.path, err);
     else
         log_info("%s holds another job's logs: this one's go to %s", parent.path, files->folder.path);
-    folder_close(&parent);
+    safe_dir_close(&parent);
     free(name);
     return err;
 }
 
-static int create(struct files *files, const struct folder *folder, const char *name, unsigned mode, bool replace)
+static int create(struct outputs *files, const struct safe_dir *folder, const char *name, unsigned mode,
+                  bool replace)
 {
-    int fd = folder_create(folder, name, &files->owner, mode, replace);
+    int fd = safe_dir_create(folder, name, &files->owner, mode, replace);
 
     if (fd < 0 && (replace || fd != -EEXIST)) {
         log_error("cannot create %s/%s: %s. Name another folder with -o", folder->path, name, strerror(-fd));
@@ -106,7 +109,7 @@ static int create(struct files *files, const struct folder *folder, const char *
 
 static struct output *open_log(void *context, int32_t rank)
 {
-    struct files *files = context;
+    struct outputs *files = context;
     char *name = alloc_printf("%s_%d.log", files->variables->log_prefix, rank);
     int fd = create(files, &files->folder, name, 0666, true);
 
@@ -114,7 +117,7 @@ static struct output *open_log(void *context, int32_t rank)
     return fd < 0 ? NULL : space_output(&files->space, SPACE_LOGS, fd);
 }
 
-static void open_recording(struct files *files, const char *start)
+static void open_recording(struct outputs *files, const char *start)
 {
     char host[HOST_NAME_MAX + 1] = "";
     int fd = -EEXIST;
@@ -123,8 +126,10 @@ static void open_recording(struct files *files, const char *start)
     for (char *at = host; *at; at++)
         *at = *at == '/' || *at <= ' ' ? '_' : *at;
     for (int number = 1; fd == -EEXIST && number < MOST_NAME_TRIES; number++) {
-        char *name = number == 1 ? alloc_printf("%s_%s_%s.mpitrace", files->variables->log_prefix, start, host)
-                                 : alloc_printf("%s_%s_%s-%d.mpitrace", files->variables->log_prefix, start, host, number);
+        char *name =
+            number == 1
+                ? alloc_printf("%s_%s_%s.mpitrace", files->variables->log_prefix, start, host)
+                : alloc_printf("%s_%s_%s-%d.mpitrace", files->variables->log_prefix, start, host, number);
         fd = create(files, &files->folder, name, 0666, false);
         if (fd >= 0)
             files->recording_path = alloc_printf("%s/%s", files->folder.path, name);
@@ -136,18 +141,19 @@ static void open_recording(struct files *files, const char *start)
     writer_count_unrecorded(files->recording, &files->unrecorded);
 }
 
-static void open_summary(struct files *files)
+static void open_summary(struct outputs *files)
 {
-    struct folder shared = {0};
+    struct safe_dir shared = {0};
     struct owner self;
     int fd = -EEXIST;
 
     owner_of_self(&self);
-    bool is_shared = !files->settings->folder && !folder_open(&shared, AT_FDCWD, SUMMARY_FOLDER, &self);
-    const struct folder *folder = is_shared ? &shared : &files->folder;
+    bool is_shared = !files->settings->folder && !safe_dir_open(&shared, AT_FDCWD, SUMMARY_FOLDER, &self);
+    const struct safe_dir *folder = is_shared ? &shared : &files->folder;
     /* The name has room for nothing but the time, so a job that finds it taken has the next free second. */
     for (struct job later = {.origin_unix_ns = files->job->origin_unix_ns};
-         fd == -EEXIST && later.origin_unix_ns - files->job->origin_unix_ns < MOST_NAME_TRIES * NS_PER_S; later.origin_unix_ns += NS_PER_S) {
+         fd == -EEXIST && later.origin_unix_ns - files->job->origin_unix_ns < MOST_NAME_TRIES * NS_PER_S;
+         later.origin_unix_ns += NS_PER_S) {
         char *name = summary_file_name(&later);
         fd = create(files, folder, name, is_shared ? 0640 : 0666, false);
         if (fd >= 0)
@@ -156,10 +162,10 @@ static void open_summary(struct files *files)
     }
     if (fd >= 0)
         files->summary = summary_open(files->job, output_to_fd(fd));
-    folder_close(&shared);
+    safe_dir_close(&shared);
 }
 
-void files_open(struct files *files, const struct process *process)
+void outputs_open(struct outputs *files, const struct process *process)
 {
     const struct variables *variables = files->variables;
     bool has_logs = !files->settings->no_logs && !files->settings->summary_only;
@@ -167,24 +173,28 @@ void files_open(struct files *files, const struct process *process)
 
     format_start(files->job, start, sizeof start);
     int err = open_folder(files, process);
-    if (!err && (!files->is_first || (has_logs && folder_is_claimed(&files->folder, prefix, ".log", &files->owner))))
+    if (!err && (!files->is_first ||
+                 (has_logs && safe_dir_is_claimed(&files->folder, prefix, ".log", &files->owner))))
         err = move_to_subfolder(files, start);
     free(prefix);
     files->failed = err != 0;
     if (err)
         return;
-    files->space = (struct space){.max_bytes = files->settings->max_bytes, .min_free_bytes = files->settings->min_free_bytes, .folder = files->folder.path};
+    files->space = (struct space){.max_bytes = files->settings->max_bytes,
+                                  .min_free_bytes = files->settings->min_free_bytes,
+                                  .folder = files->folder.path};
     open_recording(files, start);
     if (!variables->no_summary && !files->settings->no_logs && !files->settings->no_summary)
         open_summary(files);
     if (has_logs)
-        files->logs = rank_log_open(files->job, &(struct rank_log_options){variables->absolute_time, variables->delay,
-                                                                           (size_t)variables->log_size, open_log, files});
+        files->logs = rank_log_open(files->job,
+                                    &(struct rank_log_options){variables->absolute_time, variables->delay,
+                                                               (size_t)variables->log_size, open_log, files});
 }
 
 static void on_event(struct sink *sink, const struct mpitrace_event *event)
 {
-    struct files *files = (struct files *)sink;
+    struct outputs *files = (struct outputs *)sink;
 
     if (files->logs)
         files->logs->event(files->logs, event);
@@ -196,7 +206,7 @@ static void on_event(struct sink *sink, const struct mpitrace_event *event)
 
 static void on_tick(struct sink *sink, int64_t now_ns)
 {
-    struct files *files = (struct files *)sink;
+    struct outputs *files = (struct outputs *)sink;
     struct sink *const parts[] = {files->logs, files->summary, files->recording};
 
     for (size_t i = 0; i < COUNT_OF(parts); i++)
@@ -207,11 +217,12 @@ static void on_tick(struct sink *sink, int64_t now_ns)
 /* The recording is last, since it tells how many rows the logs lack. */
 static int on_close(struct sink *sink)
 {
-    struct files *files = (struct files *)sink;
+    struct outputs *files = (struct outputs *)sink;
     int err = files->summary ? files->summary->close(files->summary) : 0;
 
     if (err)
-        log_error("cannot write the summary %s: %s. `mpitrace-bpf merge` can make it from the recording", files->summary_path, strerror(-err));
+        log_error("cannot write the summary %s: %s. `mpitrace-bpf merge` can make it from the recording",
+                  files->summary_path, strerror(-err));
     if (files->logs)
         files->logs->close(files->logs);
     files->space.closing = true;
@@ -221,14 +232,14 @@ static int on_close(struct sink *sink)
     return err;
 }
 
-void files_init(struct files *files)
+void outputs_init(struct outputs *files)
 {
     files->sink = (struct sink){on_event, on_tick, on_close};
 }
 
-void files_free(struct files *files)
+void outputs_free(struct outputs *files)
 {
-    folder_close(&files->folder);
+    safe_dir_close(&files->folder);
     free(files->summary_path);
     free(files->recording_path);
 }
