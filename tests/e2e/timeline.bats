@@ -46,7 +46,7 @@ page() {
     cp "$ROOT/tests/pictures/original_summary.txt" mpi_trace_task_0101000000.log
     "$MPITRACE" show mpi_trace_task_0101000000.log -o summary.html
     in_browser says summary.html 'no timeline.*Bytes sent'
-    head -c -30 summary.html >cut.html
+    head -c -40 summary.html >cut.html
     in_browser says cut.html 'Cannot show this trace.*Copy the file again'
 }
 

@@ -22,7 +22,7 @@ static void base64_matches_the_standard(void **state)
     for (size_t length = 0; length < COUNT_OF(expected); length++) {
         char *text;
         size_t bytes;
-        FILE *out = open_memstream(&text, &bytes), *encoded = base64_open(out);
+        FILE *out = open_memstream(&text, &bytes), *encoded = base64_open(out, "");
         for (size_t i = 0; i < length; i++) {
             fputc("foobar"[i], encoded);
             fflush(encoded);

@@ -14,7 +14,8 @@ static void add_message(void *context, const struct message *message)
         return;
     bool early = message->done_ns <= send->enter_ns;
 
-    *VEC_PUSH(self->ranks[send->rank]) = (struct relation){send->id, ++self->messages, .type = RELATION_SENDS};
+    *VEC_PUSH(self->ranks[send->rank]) =
+        (struct relation){send->id, ++self->messages, .type = RELATION_SENDS};
     *VEC_PUSH(self->ranks[recv->rank]) = (struct relation){
         message->done_id == MPITRACE_NO_ID ? recv->id : message->done_id, self->messages,
         .type = early || message->done_id == MPITRACE_NO_ID ? RELATION_RECEIVES_EARLY : RELATION_RECEIVES};
@@ -47,7 +48,7 @@ void relations_find(struct relations *self, struct input *input)
     const struct job *job = input_job(input);
 
     *self = (struct relations){input_filter(input), alloc_zeroed(job->ranks.count + 1, sizeof *self->ranks),
-                           job->ranks.count, 0, job->origin_ns};
+                               job->ranks.count, 0, job->origin_ns};
     results_free(report_analyze(
         input, &(struct analysis_options){
                    .message = add_message, .wait = add_wait, .event = see_event, .context = self}));

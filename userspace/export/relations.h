@@ -29,4 +29,5 @@ struct relations {
 void relations_find(struct relations *relations, struct input *input);
 void relations_free(struct relations *relations);
 /* Returns the first of *count. */
-const struct relation *relations_of(const struct relations *relations, int32_t rank, uint64_t id, size_t *count);
+const struct relation *relations_of(const struct relations *relations, int32_t rank, uint64_t id,
+                                    size_t *count);

@@ -1,4 +1,7 @@
-/* The shapes and then each track, column by column, as variable-length integers. */
+/*
+ * The shapes and then each track, column by column, as variable-length integers. Requests, messages and the
+ * critical path come last: their times are mostly those of calls, and so are stored as places among those.
+ */
 #include <math.h>
 #include <zlib.h>
 
@@ -7,8 +10,15 @@
 /* Twice this still fits a double exactly. */
 #define LARGEST ((1LL << 52) - 1)
 
+/* The beginnings and ends of a rank's longest lane, numbered in turn. */
+struct edges {
+    const struct track *lane;
+    int64_t last[2]; /* the edge that the previous beginning, and the previous end, was put at */
+};
+
 struct packer {
     FILE *out;
+    struct edges *edges; /* by rank */
     z_stream zlib;
     size_t used;
     unsigned char plain[1 << 16];
@@ -79,6 +89,54 @@ static void put_track(struct packer *self, const struct track *track, size_t bin
         put_signed(self, spans[i].value);
 }
 
+static int64_t edge_time(const struct track *lane, int64_t edge)
+{
+    if (!lane->spans.count)
+        return 0;
+    return edge % 2 ? lane->spans.at[edge / 2].end : lane->spans.at[edge / 2].begin;
+}
+
+/* The step to the last edge up to time, with a bit that tells whether a distance from that edge follows. */
+static void put_at_edge(struct packer *self, struct edges *edges, bool is_end, int64_t time)
+{
+    int64_t count = 2 * (int64_t)edges->lane->spans.count, last = edges->last[is_end], low = last,
+            high = last + 1;
+
+    for (int64_t step = 1; low > 0 && edge_time(edges->lane, low) > time; step *= 2)
+        low = low > step ? low - step : 0;
+    for (int64_t step = 1; high < count && edge_time(edges->lane, high) <= time; step *= 2)
+        high = high + step < count ? high + step : count;
+    while (high - low > 1) {
+        int64_t middle = (low + high) / 2;
+        *(edge_time(edges->lane, middle) > time ? &high : &low) = middle;
+    }
+    int64_t distance = time - edge_time(edges->lane, low);
+
+    put_signed(self, 2 * (low - last) + (distance != 0));
+    if (distance)
+        put_signed(self, distance);
+    edges->last[is_end] = low;
+}
+
+static void put_anchored_track(struct packer *self, const struct timeline *timeline,
+                               const struct track *track)
+{
+    VEC_EACH (span, track->spans)
+        put_unsigned(self, span->shape);
+    VEC_EACH (span, track->spans)
+        put_at_edge(self, &self->edges[track->rank], false, span->begin);
+    VEC_EACH (span, track->spans) {
+        int32_t rank = track->type == TRACK_MESSAGES ? timeline->shapes.at[span->shape].to : track->rank;
+        put_at_edge(self, &self->edges[self->edges[rank].lane ? rank : track->rank], true, span->end);
+    }
+}
+
+static bool is_anchored(const struct track *track)
+{
+    return !track->bins &&
+           (track->type == TRACK_REQUESTS || track->type == TRACK_MESSAGES || track->type == TRACK_PATH);
+}
+
 void page_data(FILE *out, const struct timeline *timeline)
 {
     struct packer *self = alloc_zeroed(1, sizeof *self);
@@ -87,9 +145,19 @@ void page_data(FILE *out, const struct timeline *timeline)
     if (deflateInit(&self->zlib, Z_BEST_SPEED) != Z_OK)
         abort();
     put_shapes(self, timeline);
-    for (size_t i = 0; i < timeline->tracks.count; i++)
-        put_track(self, &timeline->tracks.at[i], timeline->bins);
+    self->edges = alloc_zeroed(timeline->job->ranks.count + 1, sizeof *self->edges);
+    VEC_EACH (track, timeline->tracks) {
+        struct edges *edges = &self->edges[track->rank];
+        if (track->type == TRACK_CALLS && (!edges->lane || track->spans.count > edges->lane->spans.count))
+            edges->lane = track;
+        if (!is_anchored(track))
+            put_track(self, track, timeline->bins);
+    }
+    VEC_EACH (track, timeline->tracks)
+        if (is_anchored(track))
+            put_anchored_track(self, timeline, track);
     drain(self, Z_FINISH);
     deflateEnd(&self->zlib);
+    free(self->edges);
     free(self);
 }

@@ -4,8 +4,12 @@
 
 #include "base/alloc.h"
 
+#define GROUPS_IN_PIECE 15000
+
 struct encoder {
     FILE *out;
+    const char *divider;
+    size_t groups;
     uint32_t bits;
     int held; /* bytes in bits */
 };
@@ -16,6 +20,8 @@ static void put_group(struct encoder *self)
 {
     uint32_t bits = self->bits << 8 * (3 - self->held);
 
+    if (self->groups++ % GROUPS_IN_PIECE == 0)
+        fputs(self->divider, self->out);
     for (int i = 0; i < 4; i++)
         putc_unlocked(i <= self->held ? letters[bits >> (18 - 6 * i) & 63] : '=', self->out);
     self->bits = self->held = 0;
@@ -43,11 +49,11 @@ static int finish(void *cookie)
     return 0;
 }
 
-FILE *base64_open(FILE *out)
+FILE *base64_open(FILE *out, const char *divider)
 {
     struct encoder *self = alloc_zeroed(1, sizeof *self);
 
-    self->out = out;
+    *self = (struct encoder){.out = out, .divider = divider};
     FILE *stream = fopencookie(self, "w", (cookie_io_functions_t){.write = encode, .close = finish});
     if (!stream)
         abort();

@@ -190,7 +190,7 @@ void canvas_pixels(struct canvas *canvas, struct box box, uint32_t *pixels, int 
                 "image-rendering=\"optimizeSpeed\" style=\"image-rendering:pixelated\" "
                 "xlink:href=\"data:image/png;base64,",
                 box.x, box.y, box.width, box.height);
-        FILE *encoded = base64_open(canvas->out);
+        FILE *encoded = base64_open(canvas->out, "");
         cairo_surface_write_to_png_stream(image, write_bytes, encoded);
         fclose(encoded);
         fputs("\"/>\n", canvas->out);

@@ -14,7 +14,7 @@
  */
 
 /** These two bound the work of one frame, whatever the trace holds. */
-const MOST_RECTANGLES = 12000, MOST_CELLS = 110000;
+const MOST_RECTANGLES = 12000, MOST_CELLS = 50000;
 const LABEL_STEP = 36;
 
 const raster = document.createElement('canvas');
@@ -49,6 +49,11 @@ function stackColumn(pixels, at, pitch, height, times, first, scale, colors) {
     if (!(length > 0)) continue;
     const color = colors[k];
     while (length > 0 && left) {
+      if (!filled && length >= 1) {
+        const pixel = 255 << 24 | color[2] << 16 | color[1] << 8 | color[0];
+        for (; length >= 1 && left; length--, left--, at -= pitch) pixels[at] = pixel;
+        continue;
+      }
       const part = Math.min(length, 1 - filled);
       red += color[0] * part;
       green += color[1] * part;

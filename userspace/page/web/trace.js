@@ -1,4 +1,4 @@
-// Reads the trace that page_meta.c and page_data.c put into the page. Times are ns since the job's origin.
+// The trace that the page shows, and its levels of detail. Times are ns since the job's origin.
 'use strict';
 
 /**
@@ -37,6 +37,7 @@
  * @property {string[]} notes
  * @property {Record<string, unknown>} report
  * @property {Matrix[]} matrices
+ * @typedef {{bins: Uint8Array | null, begin: Float64Array, end: Float64Array, shape: Uint32Array, value: Float64Array}} Columns
  * @typedef {{meta: Meta, shapes: Shapes, tracks: Track[], byRank: Map<number, Track[]>}} Trace
  */
 
@@ -46,41 +47,6 @@ const SHAPE_FIELDS = /** @type {const} */ (
 
 /** Spans between two checkpoints of a track's running sums. */
 const STRIDE = 16;
-
-/** Reads variable-length integers, which may be as large as a double holds. */
-class Reader {
-  /** @param {Uint8Array} bytes */
-  constructor(bytes) {
-    this.bytes = bytes;
-    this.at = 0;
-  }
-
-  /** @template {Float64Array | Uint32Array} T @param {T} out @returns {T} */
-  unsigned(out) {
-    const bytes = this.bytes;
-    let at = this.at;
-    for (let i = 0; i < out.length; i++) {
-      let byte = bytes[at++], value = byte & 127;
-      for (let scale = 128; byte > 127; scale *= 128) value += ((byte = bytes[at++]) & 127) * scale;
-      out[i] = value;
-    }
-    this.at = at;
-    if (at > bytes.length) throw new Error('its data is cut short');
-    return out;
-  }
-
-  /** @param {number} count */
-  signed(count) {
-    const out = this.unsigned(new Float64Array(count));
-    for (let i = 0; i < count; i++) out[i] = out[i] & 1 ? -(out[i] + 1) / 2 : out[i] / 2;
-    return out;
-  }
-
-  /** @param {number} count */
-  raw(count) {
-    return this.bytes.slice(this.at, this.at += count);
-  }
-}
 
 /** @typedef {Record<typeof SHAPE_FIELDS[number], number>} Shape */
 
@@ -108,35 +74,32 @@ function firstAbove(sorted, limit, low = 0, high = sorted.length) {
   return low;
 }
 
+/** Gives values itself if it never falls. @param {Float64Array} values */
+function runningMaximum(values) {
+  let i = 1;
+  while (i < values.length && values[i] >= values[i - 1]) i++;
+  const highest = i < values.length ? values.slice() : values;
+  for (; i < values.length; i++) if (highest[i] < highest[i - 1]) highest[i] = highest[i - 1];
+  return highest;
+}
+
 /** A row of spans, sorted by their beginning. value is a call's waiting time, a counter's value or a number. */
 class Track {
-  /** @param {TrackHead} head @param {Reader} reader @param {Meta} meta @param {Shapes} shapes */
-  constructor(head, reader, meta, shapes) {
+  /** @param {TrackHead} head @param {Columns} columns @param {Meta} meta @param {Shapes} shapes */
+  constructor(head, {bins, begin, end, shape, value}, meta, shapes) {
     this.head = head;
     this.meta = meta;
     this.kinds = shapes.kind;
     this.layers = head.type === 'calls' ? meta.callKinds : 1;
-    this.bins = head.binned ? reader.raw(meta.bins * this.layers) : null;
-    this.begin = reader.signed(head.count);
-    this.end = reader.unsigned(new Float64Array(head.count));
-    this.shape = reader.unsigned(new Uint32Array(head.count));
-    this.value = reader.signed(head.count);
+    this.bins = bins;
+    this.begin = begin;
+    this.end = end;
+    this.shape = shape;
+    this.value = value;
     /** The latest end so far, which can be searched even where spans overlap. */
-    this.reach = this.undoDifferences();
-    this.sums = head.type === 'messages' || head.type === 'counters' ? new Float64Array(0) : this.makeSums();
-  }
-
-  undoDifferences() {
-    const {begin, end} = this;
-    let last = 0, overlap = false;
-    for (let i = 0; i < begin.length; i++) {
-      if (i && begin[i] < 0) overlap = true;
-      last = end[i] += begin[i] += last;
-    }
-    if (!overlap) return end;
-    const reach = end.slice();
-    for (let i = 1; i < reach.length; i++) reach[i] = Math.max(reach[i], reach[i - 1]);
-    return reach;
+    this.reach = runningMaximum(end);
+    /** Made when first needed. @type {Float64Array | null} */
+    this.sums = null;
   }
 
   makeSums() {
@@ -177,8 +140,9 @@ class Track {
 
   /** As addWhole, at a cost that does not grow with the count. @param {number} first @param {number} last @param {Float64Array} out @param {number} at */
   addMany(first, last, out, at) {
-    const low = Math.ceil(first / STRIDE), high = Math.floor(last / STRIDE), {layers, sums} = this;
+    const low = Math.ceil(first / STRIDE), high = Math.floor(last / STRIDE), {layers} = this;
     if (high <= low) return this.addWhole(first, last, out, at);
+    const sums = this.sums ??= this.makeSums();
     this.addWhole(first, low * STRIDE, out, at);
     for (let k = 0; k < layers; k++) out[at + k] += sums[high * layers + k] - sums[low * layers + k];
     this.addWhole(high * STRIDE, last, out, at);
@@ -231,34 +195,4 @@ class Track {
     const before = next > 0 ? time - this.end[next - 1] : Infinity;
     return Math.min(after, before) > slack ? -1 : after <= before ? next : next - 1;
   }
-}
-
-/** @param {string} text */
-function fromBase64(text) {
-  const native = /** @type {{fromBase64?: (text: string) => Uint8Array<ArrayBuffer>}} */ (Uint8Array).fromBase64;
-  if (native) return native(text);
-  const letters = atob(text), bytes = new Uint8Array(letters.length);
-  for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
-  return bytes;
-}
-
-/** @param {Element} script */
-async function inflate(script) {
-  const packed = new Blob([fromBase64(script.textContent ?? '')]);
-  script.remove();
-  return new Uint8Array(await new Response(packed.stream().pipeThrough(new DecompressionStream('deflate'))).arrayBuffer());
-}
-
-/** @param {Document} source @returns {Promise<Trace>} */
-async function readTrace(source) {
-  const [head, data] = ['meta', 'data'].map(id => source.getElementById(id));
-  if (!head || !data) throw new Error('the file is cut short');
-  /** @type {Meta} */
-  const meta = JSON.parse(head.textContent ?? '');
-  const reader = new Reader(await inflate(data));
-  const shapes = new Shapes(reader, meta.shapes);
-  const tracks = meta.tracks.map(track => new Track(track, reader, meta, shapes));
-  const byRank = new Map(meta.ranks.map(({rank}) => [rank, /** @type {Track[]} */ ([])]));
-  for (const track of tracks) byRank.get(track.head.rank)?.push(track);
-  return {meta, shapes, tracks, byRank};
 }
