@@ -244,6 +244,18 @@ static void long_recv(void)
     long_transfer(0);
 }
 
+/* Rank 0 sends rank 1 200 messages of 4000 bytes and goes to sleep. Rank 2 waits for rank 3 all along. */
+static void paced(void)
+{
+    for (int i = 0; rank == 0 && i < 200; i++) {
+        usleep(5000);
+        MPI_Send(out, 1000, MPI_INT, 1, 1, WORLD);
+    }
+    while (rank == 1 || rank == 2)
+        receive(rank == 1 ? 0 : 3, 1, WORLD);
+    gate("slow", rank);
+}
+
 static void polling(void)
 {
     for (int found = 0; !found;)
@@ -293,6 +305,7 @@ int main(int argc, char **argv)
                  KIND(exchange),
                  KIND(long_send),
                  KIND(long_recv),
+                 KIND(paced),
                  KIND(polling),
                  KIND(sleeper)};
     int provided;

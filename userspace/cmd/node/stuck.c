@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cmd/commands.h"
+#include "cmd/node/job_options.h"
 #include "stuck/observe.h"
 #include "stuck/print.h"
 
@@ -16,8 +17,7 @@ enum {
     OPTION_JSON = 256,
     OPTION_SNAPSHOT,
     OPTION_FROM,
-    OPTION_WINDOW,
-    OPTION_ENV
+    OPTION_WINDOW
 };
 
 struct options {
@@ -30,24 +30,14 @@ struct options {
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct options *options = state->input;
-    int64_t pid;
 
     switch (key) {
-    case 'p':
-        for (const char *item; (item = strsep(&text, ","));) {
-            if (!units_parse_integer(item, 1, INT32_MAX, &pid))
-                argp_error(state, "--pid takes process ids, such as 4711,4712");
-            *VEC_PUSH(options->settings.pids) = (pid_t)pid;
-        }
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->settings;
         break;
     case OPTION_WINDOW:
         if (!units_parse_duration(text, &options->window_ns) || options->window_ns < 100 * NS_PER_MS)
             argp_error(state, "--window takes a time of 0.1 s or more, such as 5 or 500ms");
-        break;
-    case OPTION_ENV:
-        if (!strchr(text, '='))
-            argp_error(state, "--env takes NAME=VALUE");
-        options->settings.environment = text;
         break;
     case OPTION_JSON:
         options->json = true;
@@ -60,11 +50,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case 'v':
         log_set_verbose(true);
-        break;
-    case ARGP_KEY_ARG:
-        if (options->settings.name)
-            argp_error(state, "give one NAME only");
-        options->settings.name = text;
         break;
     case ARGP_KEY_END:
         if ((options->settings.name || options->settings.pids.count || options->settings.environment) ==
@@ -121,15 +106,15 @@ static bool look_at_jobs(struct snapshots *snapshots, const struct options *opti
 int cmd_stuck(int argc, char **argv)
 {
     static const struct argp_option flags[] = {
-        {"pid", 'p', "P[,P...]", 0, "the jobs that these processes belong to", 0},
-        {"env", OPTION_ENV, "NAME=VALUE", 0, "only jobs whose processes have this variable", 0},
-        {"json", OPTION_JSON, NULL, 0, "print one line of JSON for each job", 0},
-        {"window", OPTION_WINDOW, "S", 0, "how long a call must last to count as blocked (0.7)", 0},
-        {"snapshot", OPTION_SNAPSHOT, NULL, 0, "print what this host sees, for --from", 0},
-        {"from", OPTION_FROM, "FILE", 0, "join and judge snapshots; repeat it for each host", 0},
-        {"verbose", 'v', NULL, 0, "also show the threads' stacks", 0},
+        {"json", OPTION_JSON, NULL, 0, "Print one line of JSON for each job", 0},
+        {"window", OPTION_WINDOW, "S", 0, "How long a call must last to count as blocked (0.7)", 0},
+        {"snapshot", OPTION_SNAPSHOT, NULL, 0, "Print what this host sees, for --from", 0},
+        {"from", OPTION_FROM, "FILE", 0, "Join and judge snapshots; repeat it for each host", 0},
+        {"verbose", 'v', NULL, 0, "Also show the threads' stacks", 0},
         {0}};
+    static const struct argp_child children[] = {{&job_options_argp, 0, NULL, 0}, {0}};
     static const struct argp parser = {.options = flags,
+                                       .children = children,
                                        .parser = parse_option,
                                        .args_doc = "NAME",
                                        .doc = "Tell where each rank of a hung job is blocked, and on whom. "

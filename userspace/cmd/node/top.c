@@ -1,0 +1,149 @@
+/* mpitrace-bpf top: a live view of running jobs. */
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cmd/commands.h"
+#include "cmd/node/job_options.h"
+#include "stuck/stuck_after.h"
+#include "top/gather.h"
+#include "top/view.h"
+#include "trace/tracer.h"
+
+#define SHORTEST_INTERVAL_NS (200 * NS_PER_MS)
+#define HALF_A_TICK_NS (50 * NS_PER_MS)
+
+enum {
+    OPTION_JSON = 0x100,
+    OPTION_SORT,
+    OPTION_DURATION
+};
+
+struct top {
+    struct addon addon;
+    struct settings settings;
+    struct top_view view;
+    struct gatherer gatherer;
+    int64_t interval_ns, due_ns;
+    int64_t count; /* of the frames that are left to show; 0 for no end */
+};
+
+static const struct top_order *parse_order(struct argp_state *state, const char *text)
+{
+    for (const struct top_order *order = top_orders; order->name; order++)
+        if (!strcasecmp(order->name, text))
+            return order;
+    argp_error(state, "--sort takes rank, mpi, calls, bytes or age, not '%s'", text);
+    return top_orders;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct top *top = state->input;
+
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &top->settings;
+        return 0;
+    case 'i':
+        if (!units_parse_duration(text, &top->interval_ns) || top->interval_ns < SHORTEST_INTERVAL_NS)
+            argp_error(state, "--interval takes a time of 0.2 s or more, such as 5 or 500ms, not '%s'", text);
+        return 0;
+    case 'n':
+        if (!units_parse_integer(text, 1, INT64_MAX, &top->count))
+            argp_error(state, "--count takes a number from 1 up, not '%s'", text);
+        return 0;
+    case OPTION_DURATION:
+        if (!units_parse_duration(text, &top->settings.duration_ns) || top->settings.duration_ns <= 0)
+            argp_error(state, "--duration takes seconds, or a time such as 500ms or 2m, not '%s'", text);
+        return 0;
+    case OPTION_SORT:
+        top->view.order = parse_order(state, text);
+        return 0;
+    case 'b':
+        top->view.kind = top->view.kind == VIEW_JSON ? VIEW_JSON : VIEW_TEXT;
+        return 0;
+    case OPTION_JSON:
+        top->view.kind = VIEW_JSON;
+        return 0;
+    case 'v':
+        log_set_verbose(true);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+/* Takes the frame. False when it was the last. */
+static bool show(struct top *top, json_t *frame)
+{
+    return top_view_show(&top->view, frame) && (!top->count || --top->count);
+}
+
+static bool tick(struct addon *addon, struct tracee *const *tracees, size_t count, int64_t now_ns)
+{
+    struct top *top = (struct top *)addon;
+
+    if (!top_view_poll(&top->view))
+        return false;
+    if (now_ns + HALF_A_TICK_NS < top->due_ns)
+        return true;
+    /* Keeps the beat, unless top itself was held up. */
+    top->due_ns = (now_ns - top->due_ns < 2 * HALF_A_TICK_NS ? top->due_ns : now_ns) + top->interval_ns;
+    json_t *frame = gather_frame(&top->gatherer, tracees, count, now_ns);
+    return !frame || show(top, frame);
+}
+
+/* Gives the terminal back at once: the probes take a moment to go. */
+static void close_addon(struct addon *addon)
+{
+    struct top *top = (struct top *)addon;
+
+    top_view_close(&top->view);
+    gather_free(&top->gatherer);
+}
+
+static int watch_this_host(struct top *top)
+{
+    struct addon *addons[] = {&top->addon, stuck_after_addon()};
+
+    top->addon = (struct addon){.tick = tick, .close = close_addon};
+    top->settings.summary_only = top->settings.no_files = true;
+    top->settings.follow = top->settings.name || !top->settings.pids.count;
+    return tracer_run(&top->settings, addons, COUNT_OF(addons));
+}
+
+int cmd_top(int argc, char **argv)
+{
+    static const struct argp_option options[] = {
+        {"interval", 'i', "S", 0, "The time between two views (1)", 0},
+        {"count", 'n', "N", 0, "Stop after N views", 0},
+        {"duration", OPTION_DURATION, "S", 0, "Stop after this long", 0},
+        {"sort", OPTION_SORT, "KEY", 0, "Sort the ranks by rank, mpi, calls, bytes or age", 0},
+        {"batch", 'b', NULL, 0, "Print a block of text for each interval, as without a terminal", 0},
+        {"json", OPTION_JSON, NULL, 0, "Print a line of JSON for each interval", 0},
+        {"verbose", 'v', NULL, 0, "Tell what the kernel and the helpers report", 0},
+        {0}};
+    static const struct argp_child children[] = {{&job_options_argp, 0, NULL, 0}, {0}};
+    static const struct argp parser = {.options = options,
+                                       .parser = parse_option,
+                                       .args_doc = "[NAME]",
+                                       .doc = "Watch every MPI job on this host, or those called NAME, rank "
+                                              "by rank. It writes no files. Press h for the keys."
+                                              "\vExamples:\n"
+                                              "  sudo mpitrace-bpf top\n"
+                                              "  sudo mpitrace-bpf top lmp --sort mpi\n"
+                                              "  sudo mpitrace-bpf top lmp --json --interval 10 >>lmp.jsonl",
+                                       .children = children};
+    struct top top = {
+        .view = {.kind = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) ? VIEW_SCREEN : VIEW_TEXT,
+                 .order = top_orders},
+        .interval_ns = NS_PER_S};
+
+    argp_parse(&parser, argc, argv, 0, NULL, &top);
+    int status = watch_this_host(&top);
+    VEC_FREE(top.settings.pids);
+    return status;
+}
