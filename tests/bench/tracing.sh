@@ -91,7 +91,7 @@ bpftrace_on() {
 part_calls() {
     local program kinds=(untraced floor mpitrace summary-only untraced-endbr mpitrace-endbr) run kind name base
     program=$(mpi_program openmpi4 timed_calls -Wl,--enable-new-dtags)
-    mkdir endbr && "$ROOT/tests/bench/with_endbr.py" "$library" endbr/libmpi.so.40 PMPI_Send
+    mkdir endbr && "$ROOT/tests/bench/with_endbr.py" "$library" endbr/libmpi.so.40 PMPI_Recv
     ! has bpftrace || kinds+=(bpftrace)
     ! has eztrace || kinds+=(eztrace)
     for ((run = 0; run < runs; run++)); do
@@ -103,7 +103,7 @@ part_calls() {
         for name in Send Recv Recv-no-status Test Waitall; do
             base=untraced
             case $kind.$name in
-            mpitrace-endbr.Send) base=untraced-endbr ;;
+            mpitrace-endbr.Recv) base=untraced-endbr ;;
             untraced* | *endbr* | floor.Test | floor.Waitall) continue ;;
             esac
             printf '  %-15s %-15s' "$kind" "$name"
@@ -145,8 +145,8 @@ application() {
 
 part_lammps() {
     has lmp || return 0
-    echo "LAMMPS melt, 3,000 steps, best / median (target 1.03)"
-    sed 's/^run.*/run 3000/' /usr/share/lammps/examples/melt/in.melt >in.melt
+    echo "LAMMPS melt, 1,000 steps, best / median (target 1.03)"
+    sed 's/^run.*/run 1000/' /usr/share/lammps/examples/melt/in.melt >in.melt
     application lammps "untraced mpitrace $(! has eztrace || echo eztrace)" lmp -in in.melt -log none -screen none
 }
 
