@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "input/newest.h"
 #include "input/text_job.h"
 #include "merge/merge.h"
 
@@ -25,6 +26,7 @@ static char *open_recordings(struct input *input)
     size_t count = 0;
     char *error = NULL;
 
+    newest_keep(files);
     for (size_t i = 0; i < files->list.count; i++) {
         if (files->list.at[i].kind == FILE_RECORDING)
             paths[count++] = files->list.at[i].path;
