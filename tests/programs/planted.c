@@ -1,7 +1,7 @@
 /*
- * planted SCENE [ROUNDS [MS]]: jobs with one known cause of waiting. Work is sleep, so that it needs no core.
- * The rank that is to blame prints "planted RANK LINE SECONDS": the line of the call that it comes late to,
- * and by how much in all, on its own clock.
+ * planted SCENE [ROUNDS [MS]]: jobs with one known cause of waiting. Work is mostly sleep, which needs no
+ * core. The rank that is to blame prints "planted RANK LINE SECONDS": the line of the call that it comes late
+ * to, and by how much in all, on its own clock.
  */
 #include <mpi.h>
 #include <stdio.h>
@@ -48,6 +48,19 @@ static void dawdle(int who, int line)
 static void slow_rank(void)
 {
     LATE(2, MPI_Allreduce(&value, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD));
+}
+
+static __attribute__((noinline)) void crunch(void)
+{
+    for (volatile long i = 0; i < delay_ms * 200000; i++)
+        ;
+}
+
+static void busy_rank(void)
+{
+    if (rank == 1)
+        crunch();
+    MPI_Barrier(WORLD);
 }
 
 static void barrier(void)
@@ -111,6 +124,16 @@ static void polling(void)
     }
 }
 
+/* So many polls that they lose their probes, however slowly they run. */
+static void storm(void)
+{
+    int found;
+
+    for (long i = 0; i < 400000 && rank == 0; i++)
+        MPI_Iprobe(0, 9, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
+    polling();
+}
+
 static void balanced(void)
 {
     work(delay_ms);
@@ -146,16 +169,20 @@ static void in_flight(void)
         MPI_Recv(large, 64, MPI_CHAR, 0, 1, WORLD, MPI_STATUS_IGNORE);
 }
 
-#define SCENE(name) {#name, name}
+#define SCENE(name)                                                                                          \
+    {                                                                                                        \
+#name, name                                                                                          \
+    }
 
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {SCENE(slow_rank),     SCENE(barrier),      SCENE(chain),    SCENE(late_root),
-                  SCENE(late_receiver), SCENE(early_reduce), SCENE(waitall),  SCENE(polling),
-                  SCENE(balanced),      SCENE(misuse),       SCENE(in_flight)};
+    } scenes[] = {SCENE(slow_rank),     SCENE(barrier),      SCENE(chain),     SCENE(late_root),
+                  SCENE(late_receiver), SCENE(early_reduce), SCENE(waitall),   SCENE(polling),
+                  SCENE(balanced),      SCENE(misuse),       SCENE(in_flight), SCENE(busy_rank),
+                  SCENE(storm)};
     void (*play)(void) = NULL;
 
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++)

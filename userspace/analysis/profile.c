@@ -42,6 +42,12 @@ static void add_size(struct call_stats *stats, int64_t sent, int64_t received, i
     stats->sizes[job_size_bin((uint64_t)MAX(sent, received))] += (uint64_t)count;
 }
 
+static bool carries_data(uint16_t function)
+{
+    return function_table[function].class != CLASS_BARRIER &&
+           function_table[function].class != CLASS_COMM_MAKE;
+}
+
 static bool has_size(const struct mpitrace_event *event)
 {
     if (event->flags & (MPITRACE_PENDING | MPITRACE_CANCELLED) || event->send.bytes < 0 ||
@@ -49,9 +55,7 @@ static bool has_size(const struct mpitrace_event *event)
         return false;
     if (event->role == MPITRACE_RECV)
         return !(event->flags & MPITRACE_UNSEEN);
-    return event->send.bytes || event->recv.bytes ||
-           (event->role && function_table[event->operation].class != CLASS_BARRIER &&
-            function_table[event->operation].class != CLASS_COMM_MAKE);
+    return event->send.bytes || event->recv.bytes || (event->role && carries_data(event->operation));
 }
 
 static void note_in_progress(struct results *results, const struct mpitrace_event *event, uint32_t site)
@@ -131,7 +135,8 @@ static void add_total(const struct filter *filter, struct call_stats *functions,
     if (total->function >= FN_LIMIT || class == CLASS_INIT || class == CLASS_FINALIZE ||
         !filter_has_rank(filter, total->rank) || !filter_has_function(filter, total->function))
         return;
-    memcpy(stats.sizes, total->sizes, sizeof stats.sizes);
+    if (carries_data(total->function))
+        memcpy(stats.sizes, total->sizes, sizeof stats.sizes);
     add_stats(&functions[total->function], &stats);
 }
 

@@ -66,8 +66,8 @@ static void keep_in_folder(struct files *files, struct file **found, size_t coun
         left_out += old;
     }
     if (left_out)
-        files_warn(files, "%s is the newest trace in its folder. To read %s, name its file", newest->file->name,
-                   left_out > 1 ? "one of the earlier ones" : "the earlier one");
+        files_warn(files, "%s is the newest trace in its folder. To read %s, name its file",
+                   newest->file->name, left_out > 1 ? "one of the earlier ones" : "the earlier one");
     for (struct trace *trace = traces; trace < end; trace++)
         free(trace->key);
     free(traces);

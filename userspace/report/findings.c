@@ -75,7 +75,7 @@ static void describe_culprit(struct findings *findings, const struct results *re
     if (culprit->passed_ns > ns / 10)
         append(text, " %s of that was passed on by ranks that it had held up.", TIME(culprit->passed_ns));
     if (culprit->held_ns > ns / 10)
-        append(text, " For %s of that, the root of a reduction lacked only the later senders.",
+        append(text, " %s of that kept the root of a reduction waiting after other senders had come.",
                TIME(culprit->held_ns));
     if (culprit->doing)
         append(text, " Meanwhile it was in %s (%s of its samples).", name_of_symbol(job, culprit->doing).text,
@@ -242,12 +242,17 @@ static char *make_overview(const struct results *results, bool has_culprit)
 {
     const struct rank_result *all = &results->all;
     uint64_t count = 0, bytes = 0;
+    int64_t held_ns = 0;
     char *text = NULL;
 
     VEC_EACH (pair, results->pairs) {
         count += pair->traffic.count;
         bytes += pair->traffic.bytes;
     }
+    VEC_EACH (culprit, results->culprits)
+        held_ns += culprit->held_ns;
+    if (!results->has_times && all->calls)
+        return alloc_printf("The ranks made %s.", words_count(all->calls, "MPI call").text);
     if (!results->has_times)
         return alloc_printf("The ranks sent %s with %s.", words_count(count, "message").text, BYTES(bytes));
     if (!all->calls)
@@ -261,7 +266,13 @@ static char *make_overview(const struct results *results, bool has_culprit)
     if (results->has_waits && all->wait_ns <= all->mpi_ns)
         append(&text, "; %s of that was waiting for other ranks",
                words_share((double)all->wait_ns, (double)all->mpi_ns).text);
+    if (held_ns > all->mpi_ns / 20 && all->wait_ns + held_ns <= all->mpi_ns)
+        append(&text, ", and in a further %s the root of a reduction lacked its last sender",
+               words_share((double)held_ns, (double)all->mpi_ns).text);
     append(&text, ".");
+    if (all->poll_ns > all->mpi_ns / 4)
+        append(&text, " Polling in vain, with MPI_Test and the like, took %s of the MPI time.",
+               words_share((double)all->poll_ns, (double)all->mpi_ns).text);
     if (!has_culprit && results->has_waits && matters(results, all->wait_ns))
         append(&text, " The ranks take turns in being late: no single one is to blame.");
     if (!has_culprit && results->sites.count && (double)all->mpi_ns >= BUSY_SHARE * (double)all->total_ns) {

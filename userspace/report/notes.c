@@ -1,4 +1,6 @@
 /* What a report's figures leave out, and why. */
+#include <string.h>
+
 #include "base/rank_set.h"
 #include "report/words.h"
 
@@ -47,9 +49,8 @@ static void note_gaps(struct findings *findings, const struct results *results)
              words_count(results->lost_events, "call").text,
              results->job->flags & JOB_FROM_TEXT ? "" : " A larger --ring-size avoids that.");
     if (all->muted_ns)
-        NOTE("Polls had no probes for %s (%s of the ranks' time), to keep the job fast. Between the other "
-             "calls "
-             "that time is unseen: it may be polling or work. --exact-polls keeps the probes.",
+        NOTE("Polls had no probes for %s (%s of the ranks' time), to keep the job fast. What other calls "
+             "did not fill of that is unseen: it may be polling or work. --exact-polls keeps the probes.",
              TIME(all->muted_ns), words_share((double)all->muted_ns, total_ns).text);
     if (all->paused_ns)
         NOTE("Only %s of the ranks' time was traced. Counts and times are those of that share; the rest is "
@@ -60,11 +61,10 @@ static void note_gaps(struct findings *findings, const struct results *results)
              words_share((double)all->unseen_ns, total_ns).text);
     if (polls && results->filter->by_time)
         NOTE("Failed polls (%s in the whole run) have no times of their own, so in a selected period they "
-             "look "
-             "like application time.",
+             "look like application time.",
              TIME(sum_of(results, COUNT_POLL_NS)));
     else if (results->has_waits && all->poll_ns > all->mpi_ns / 20)
-        NOTE("%s took %s. That is MPI time, but it is in no wait state.",
+        NOTE("%s took %s. That is MPI time, but it is in no wait state and is blamed on nobody.",
              words_count(polls, "failed poll").text, TIME(all->poll_ns));
     if (!results->filter->by_time && (double)overhead_ns >= 0.02 * total_ns && overhead_ns)
         NOTE("The probes took an estimated %s, %s of the ranks' time, which the figures include.",
@@ -120,17 +120,31 @@ static void note_mode(struct findings *findings, const struct results *results)
     if (flags & JOB_ENTRY_ONLY)
         NOTE("Returns were not traced (--entry-only), so times and waits are unknown.");
     if (flags & JOB_FILTERED)
-        NOTE(
-            "THRESHOLD or IGNORE left calls out. Their time looks like application time, so load balance and "
-            "efficiency are unknown.");
+        NOTE("THRESHOLD or IGNORE left calls out. Their time looks like application time, so load balance "
+             "and efficiency are unknown.");
     if (unseen)
         NOTE("The end of %s was never seen (Elapse 999); that is not taken as a time.",
              words_count(unseen, "request").text);
     if (bounded)
-        NOTE("For %s it is only known by when they had ended.", words_count(bounded, "request").text);
+        NOTE("For %s the end time is only an upper bound.", words_count(bounded, "request").text);
+    if (sum_of(results, COUNT_UNRESOLVED))
+        NOTE("A rank, tag or size is unknown in %s, so bytes and traffic may be too low.",
+             words_count(sum_of(results, COUNT_UNRESOLVED), "call").text);
     if (sum_of(results, COUNT_LOST_EXTRAS))
         NOTE("Samples, zones, locks and allocations that were lost: %s.",
              COUNT(sum_of(results, COUNT_LOST_EXTRAS)));
+}
+
+static void note_sites(struct findings *findings, const struct results *results)
+{
+    const struct job *job = results->job;
+    const struct job_site *top = results->sites.count ? &job->sites.at[results->sites.at->site] : NULL;
+    const char *path = top ? job->modules.at[top->module].path : NULL;
+
+    if (path && !top->line)
+        NOTE("No source lines were found for %s, so its sites are offsets. Build it with -g, or install its "
+             "debug package, before tracing.",
+             basename(path));
 }
 
 void findings_add_notes(struct findings *findings, const struct results *results)
@@ -143,4 +157,5 @@ void findings_add_notes(struct findings *findings, const struct results *results
     note_gaps(findings, results);
     if (results->has_waits)
         note_matching(findings, results);
+    note_sites(findings, results);
 }

@@ -1,9 +1,11 @@
 /* The text report's tables on functions, call sites, communicators, sizes and traffic. */
 #include "analysis/tables.h"
+#include "base/rank_set.h"
 #include "report/print.h"
 
 #define STATS_HEADERS "Calls|Time|Of MPI|Mean|Longest|Waiting|Bytes"
 #define SIZE_GROUPS 9
+#define MEMBERS_WIDTH 16
 
 static bool has_sizes(const struct call_stats *stats)
 {
@@ -68,9 +70,25 @@ static void print_sites(const struct sheet *sheet)
     table_print(&table, sheet->out);
 }
 
+/* Libraries give many communicators one name. */
+static void add_members(struct table *table, const struct job_comm *comm)
+{
+    struct rank_set members = {0};
+    bool known = comm->members;
+
+    for (int32_t i = 0; known && i < comm->size; i++)
+        if ((known = comm->members[i] >= 0))
+            rank_set_add(&members, comm->members[i]);
+    char *list = rank_set_format(&members);
+    table_cell(table, "%.*s%s", MEMBERS_WIDTH, known ? list : "-",
+               known && strlen(list) > MEMBERS_WIDTH ? "..." : "");
+    free(list);
+    rank_set_free(&members);
+}
+
 static void print_comms(const struct sheet *sheet)
 {
-    struct table table = table_new("Communicators", "<Communicator|Ranks|" STATS_HEADERS, sheet->rows);
+    struct table table = table_new("Communicators", "<Communicator|Size|<Ranks|" STATS_HEADERS, sheet->rows);
 
     VEC_EACH (comm, sheet->results->comms) {
         int32_t size = sheet->job->comms.at[comm->comm].size;
@@ -78,6 +96,7 @@ static void print_comms(const struct sheet *sheet)
             continue;
         table_text(&table, name_of_comm(sheet->job, comm->comm).text);
         table_text(&table, size > 0 ? COUNT((uint64_t)size) : NULL);
+        add_members(&table, &sheet->job->comms.at[comm->comm]);
         add_stats(&table, sheet->results, &comm->stats);
     }
     table_print(&table, sheet->out);
@@ -140,7 +159,7 @@ static void print_pairs(const struct sheet *sheet)
     struct table table = table_new(
         sheet->results->has_waits ? "Traffic between ranks (latency and bandwidth with waiting taken out)"
                                   : "Traffic between ranks",
-        "From|To|Messages|Bytes|Largest|Late by|Latency|Bandwidth", sheet->rows);
+        "From|To|Messages|Bytes|Largest|Late sender|Latency|Bandwidth", sheet->rows);
 
     qsort(pairs, count, sizeof *pairs, by_bytes);
     for (const struct pair_result *pair = pairs; pair < pairs + count; pair++) {

@@ -89,7 +89,10 @@ static void print_places(const struct sheet *sheet)
 static void print_path(const struct sheet *sheet)
 {
     const struct results *results = sheet->results;
-    struct table table = table_new("Critical path: only time saved here shortens the run",
+    /* Failed polls and unseen time have no place among the calls, so the path cannot tell them from work. */
+    bool mixed = results->all.poll_ns + results->all.unseen_ns > results->all.app_ns / 20;
+    struct table table = table_new(mixed ? "Critical path, on which polling and unseen time count as work"
+                                         : "Critical path: only time saved here shortens the run",
                                    "Rank|Of path|Work before|Inside|<Function|<Site", sheet->rows);
 
     VEC_EACH (entry, results->path) {
