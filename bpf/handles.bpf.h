@@ -84,6 +84,10 @@ INLINE __s64 size_in_type(const struct slot *slot, __u64 object)
 
 INLINE __s64 pooled_type_size(const struct slot *slot, __u32 handle)
 {
+    /* The ABI fixes the handles of the five pair types, such as MPI_DOUBLE_INT. MPICH 5 has them in no pool.
+     */
+    if (handle - FIRST_PAIR_TYPE < 5)
+        return 0x14060c0c08ULL >> 8 * (handle - FIRST_PAIR_TYPE) & 0xff;
     return handle >> 30 == HANDLE_BUILTIN ? handle >> 8 & 0xff
                                           : size_in_type(slot, pooled_object(slot, POOL_TYPE, handle));
 }
@@ -128,7 +132,8 @@ GLOBAL int status_read(const struct slot *slot, __u64 address, struct outcome *o
         *outcome = (struct outcome){0, words[0], words[1], (__u64)(words[4] >> 1) << 32 | words[3]};
         cancelled = words[4] & 1;
     }
-    outcome->flags = cancelled ? ROW_CANCELLED : 0;
+    /* Libraries leave this field unset in requests that cannot be cancelled. */
+    outcome->flags = cancelled && slot->cancels ? ROW_CANCELLED : 0;
     return 1;
 }
 

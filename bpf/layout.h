@@ -86,6 +86,7 @@ enum topology {
 #define HANDLE_BUILTIN 1
 #define HANDLE_DIRECT 2
 #define HANDLE_INDIRECT 3
+#define FIRST_PAIR_TYPE 0x8c000000
 #define STANDARD_WORLD 0x101
 #define STANDARD_SELF 0x102
 

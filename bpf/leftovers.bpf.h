@@ -6,7 +6,10 @@
 
 #define FREE_LIST_NEXT 8 /* in a freed object of the MPICH family */
 
-/* A freed request keeps its status until the object is used again, which only another thread can do now. */
+/*
+ * A freed request keeps its status until the object is used again. Another thread can do that, and so can a
+ * stray message while the MPICH family deletes a communicator that the request kept alive.
+ */
 GLOBAL int request_outcome(const struct slot *slot, __u64 handle, struct outcome *outcome)
 {
     if (!slot || !outcome)
@@ -14,8 +17,12 @@ GLOBAL int request_outcome(const struct slot *slot, __u64 handle, struct outcome
     const struct object *persistent = slot->persistents ? object_find(slot, OBJECT_PERSISTENT, handle) : NULL;
     __u64 object = persistent && persistent->real ? persistent->real : object_of(slot, POOL_REQUEST, handle);
 
+    if (slot->layout.abi != ABI_OPENMPI && slot->layout.request_state && (!persistent || persistent->real) &&
+        read_int(object + slot->layout.request_state))
+        object = 0;
     status_read(slot, object && slot->layout.request_status ? object + slot->layout.request_status : 0,
                 outcome);
+    outcome->flags |= ROW_LEFTOVER;
     if (slot->threads > 1)
         outcome->flags = outcome->flags & ROW_CANCELLED ? outcome->flags : outcome->flags | ROW_INFERRED;
     return 0;

@@ -1,6 +1,8 @@
 /* Completes a row with what its status tells. The kernel side and userspace must agree on this. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "bpf/records.h"
 
 static inline __attribute__((always_inline)) void row_void(struct row *row, __u32 why)
@@ -20,11 +22,20 @@ static inline __attribute__((always_inline)) int outcome_fits(const struct row *
            (row->recv.bytes < 0 || outcome->bytes <= row->recv.bytes);
 }
 
+/* Why there was no message, or 0. The status of a collective or a file access may hold anything. */
+static inline __attribute__((always_inline)) __u32 outcome_voids(const struct row *row,
+                                                                 const struct outcome *outcome)
+{
+    bool is_message = (row->role == ROW_SEND || row->role == ROW_RECV) && !row->value;
+
+    return outcome->flags & (is_message ? ROW_FAILED | ROW_CANCELLED : ROW_FAILED);
+}
+
 static inline __attribute__((always_inline)) void row_complete(struct row *row, const struct outcome *outcome)
 {
     row->flags |= outcome->flags & (ROW_BOUNDED | ROW_UNSEEN | ROW_RELEASED);
-    if (outcome->flags & (ROW_FAILED | ROW_CANCELLED)) {
-        row_void(row, outcome->flags & (ROW_FAILED | ROW_CANCELLED));
+    if (outcome_voids(row, outcome)) {
+        row_void(row, outcome_voids(row, outcome));
         return;
     }
     /* A partitioned receive has no wildcards and is always whole; value marks one. */

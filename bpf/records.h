@@ -52,6 +52,7 @@ enum trait {
     TRAIT_BOTH_WAYS = 8,
     TRAIT_FILE = 16,
     TRAIT_PAIRS = 32, /* a collective that the summary counts */
+    TRAIT_CANCEL = 64,
 };
 
 /* Each is the position of that argument, from 1; 0 if the function has none. */
@@ -91,7 +92,8 @@ enum {
     /* These stay out of events. */
     ROW_OWN_SRC = 1 << 24, /* src is this process: on an inter-communicator, a rank of the local group */
     ROW_OWN_DST = 1 << 25,
-    ROW_HIDDEN = 1 << 26, /* filtered out, and sent only for the requests that it ended */
+    ROW_HIDDEN = 1 << 26,   /* filtered out, and sent only for the requests that it ended */
+    ROW_LEFTOVER = 1 << 27, /* an outcome that was read from the freed request */
 };
 
 struct amount {
@@ -229,6 +231,7 @@ struct slot {
 
     /* Written by the probes. */
     __u32 settled, identified, threads, job, persistents;
+    __u32 cancels;    /* it has called MPI_Cancel */
     __u32 misleading; /* the library's leftovers have disagreed with a real status */
     __u32 lost_rows, lost_records;
     __u64 known[KNOWN_LIMIT];

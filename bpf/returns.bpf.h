@@ -43,7 +43,7 @@ GLOBAL int receive_finish(struct slot *slot, struct thread *thread, struct row *
     } else {
         receive_leftover(slot, thread, row, &outcome);
     }
-    if (!outcome.flags && outcome.source == slot->layout.constants.proc_null)
+    if (!(outcome.flags & ~ROW_LEFTOVER) && outcome.source == slot->layout.constants.proc_null)
         row_void(row, 0);
     row_complete(row, &outcome);
     return 0;

@@ -173,6 +173,7 @@ GLOBAL int rows_of_messages(const struct slot *slot, struct thread *thread)
     if (descriptor->send.peer) {
         thread->rows[1] = *row;
         row->role = ROW_SEND;
+        row->value = descriptor->partitions != 0;
         side_into(slot, thread, row, false, 0);
         row_address_from(slot, thread, row, &descriptor->send, false);
         if (!descriptor->recv.peer)
@@ -312,5 +313,7 @@ GLOBAL int rows_build(struct slot *slot, struct thread *thread)
         row->value = (__s32)argument(thread, descriptor->length);
     else if (shape == SHAPE_COMPLETE)
         row->send.count = descriptor->length ? (__s32)argument(thread, descriptor->length) : 1;
+    else if (descriptor->traits & TRAIT_CANCEL)
+        slot->cancels = 1;
     return 0;
 }

@@ -151,7 +151,7 @@ GLOBAL int tally_done(struct slot *slot, const struct record_done *done, __u64 n
     struct span span = {open->enter_ns, now_ns, open->function, 0};
     struct row row = open->row;
     object_forget(slot, OBJECT_OPEN, done->request);
-    if (done->outcome.flags & (ROW_FAILED | ROW_CANCELLED)) {
+    if (outcome_voids(&row, &done->outcome)) {
         span.steps = TALLY_UNDO;
         return row.role == ROW_RECV ? 0 : tally_row(slot, &row, &span);
     }

@@ -84,7 +84,10 @@ mpi_launcher() {
         [[ $1 == openmpi5 ]] || launcher[0]=mpirun.openmpi
         ;;
     mpich4) launcher=(mpiexec.mpich) ;;
-    mpich5 | abi) launcher=("$TEST_PREFIX/mpich5/bin/mpiexec.hydra") ;;
+    mpich5 | abi)
+        MPI_ENV+=(MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=200)
+        launcher=("$TEST_PREFIX/mpich5/bin/mpiexec.hydra")
+        ;;
     intelmpi)
         MPI_ENV+=(I_MPI_ROOT="$home" LD_LIBRARY_PATH="$home/lib" FI_PROVIDER_PATH="$home/lib"
             I_MPI_FABRICS=shm I_MPI_PIN=0 I_MPI_THREAD_YIELD=2 I_MPI_SPIN_COUNT=1)

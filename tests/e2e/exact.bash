@@ -5,6 +5,9 @@ load helpers
 
 check_rows() { "$ROOT/tests/e2e/check_rows.py" "$@"; }
 
+# Optimising this program takes longer than all its runs.
+prepare_traffic() { prepare "$1" traffic "$2" -O0; }
+
 no_alarm() { refute_grep 'warning|error' "$WORK/tracer.err"; }
 
 # traced_by MODE RANKS COMMAND...: traces the job into out/ under `run`, under `attach` started `first`, or

@@ -15,7 +15,7 @@ sections_are_documented() {
 }
 
 traffic() {
-    prepare "$3" traffic "$2"
+    prepare_traffic "$3" "$2"
     exact "$1" "$2" "$PROGRAM"
     sections_are_documented "$3"
     works "$3" "$1"
@@ -109,13 +109,13 @@ sessions_only() {
 }
 
 @test "over UCX and OFI an ignored status is right or unknown, never a guess" {
-    prepare openmpi5 traffic 2
+    prepare_traffic openmpi5 2
     OMPI_MCA_pml=ucx mpi_launcher openmpi5 2
     OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any UCX_TLS=self,sm \
         traced_by run 2 "$PROGRAM" ignored-statuses
     check_rows "${CHECK[@]}" --lenient
 
-    prepare intelmpi traffic 2
+    prepare_traffic intelmpi 2
     FI_PROVIDER=tcp FI_TCP_IFACE=lo traced_by run 2 env I_MPI_FABRICS=ofi "$PROGRAM" ignored-statuses
     check_rows "${CHECK[@]}" --lenient
 }

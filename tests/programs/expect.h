@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include <dlfcn.h>
 #include <mpi.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -46,6 +48,18 @@ struct comm {
 __attribute__((weak)) struct comm world;
 __attribute__((weak)) FILE *expected_file;
 __attribute__((weak)) bool large; /* use the _c forms */
+
+/* Debian's MPICH never yields, which makes it crawl with more ranks than cores. It waits in this function. */
+__attribute__((weak)) unsigned ucp_worker_progress(void *worker)
+{
+    static unsigned (*real)(void *);
+
+    real = real ?: (unsigned (*)(void *))dlsym(RTLD_NEXT, __func__);
+    unsigned events = real(worker);
+    if (!events)
+        sched_yield();
+    return events;
+}
 
 #define NOTHING ((struct amount){0, 0, 0})
 /* An int in the MPICH family and a pointer elsewhere. */

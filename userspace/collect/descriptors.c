@@ -51,6 +51,7 @@ static uint8_t traits(const struct function *function)
            (function->flags & FN_PERSISTENT ? TRAIT_PERSISTENT : 0) |
            (function->flags & FN_POLL ? TRAIT_POLL : 0) |
            (function->flags & FN_BOTH_WAYS ? TRAIT_BOTH_WAYS : 0) |
+           (function == function_get(FN_Cancel) ? TRAIT_CANCEL : 0) |
            (function->class == CLASS_FILE ? TRAIT_FILE : 0) |
            (function->class == CLASS_BCAST || function->class == CLASS_REDUCE ? TRAIT_PAIRS : 0);
 }

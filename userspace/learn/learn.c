@@ -107,6 +107,20 @@ static void find_predefined(struct lesson *lesson)
             lesson->layout->known[i] = lesson_anchor(lesson, symbols[i]);
 }
 
+/* "MPICH Version:\t4.0.2\n..." becomes "MPICH 4.0.2". */
+static void tidy_version(char *version)
+{
+    static const char label[] = "Version:";
+
+    version[strcspn(version, ",\n")] = '\0';
+    char *at = strstr(version, label);
+    if (at) {
+        const char *number = at + strlen(label);
+        number += strspn(number, " \t");
+        memmove(at, number, strlen(number) + 1);
+    }
+}
+
 static bool begin(struct lesson *lesson)
 {
     enum abi abi = lesson->layout->abi;
@@ -115,7 +129,7 @@ static bool begin(struct lesson *lesson)
 
     if (MPI(lesson, "Get_library_version", text, out))
         puppet_read(&lesson->main, text, version, sizeof lesson->learned->version - 1);
-    version[strcspn(version, ",\n")] = '\0';
+    tidy_version(version);
     if (!MPI(lesson, "Init", 0, 0) && !MPI(lesson, "Init_thread", 0, 0, 0, out))
         return false;
     lesson->main.timeout_s = CALL_TIMEOUT_S;

@@ -137,6 +137,9 @@ static void end_request(struct resolver *resolver, struct request *request, stru
     /* Leftovers of a send are no status: only a receive is believed to be cancelled on their word. */
     if (outcome.flags & ROW_BOUNDED && row->role != ROW_RECV)
         outcome.flags &= ~ROW_CANCELLED;
+    /* Deleting it takes messages of the library's own, which use freed requests. */
+    if (outcome.flags & ROW_LEFTOVER && resolver->comm_lingers && resolver->slot->layout.abi != ABI_OPENMPI)
+        outcome.flags |= ROW_INFERRED;
     row->flags &= ~ROW_PENDING;
     row_complete(row, &outcome);
     apply_row(resolver, row, event);
@@ -289,6 +292,8 @@ static void take_call(struct resolver *resolver, struct caller *caller, const st
     VEC_EACH (done, caller->done)
         end_handle(resolver, done, event.exit_ns, caller->id);
     caller->done.count = 0;
+    resolver->comm_lingers =
+        resolver->requests.count && (resolver->comm_lingers || function->class == CLASS_COMM_FREE);
     if (call->row.flags & ROW_HIDDEN)
         return;
     if (function->class == CLASS_FINALIZE && !(call->row.flags & (ROW_FAILED | ROW_IN_PROGRESS))) {

@@ -28,6 +28,7 @@ struct resolver {
     bool incomplete; /* completions may have been missed, so an open request proves no leak */
     uint64_t counts[COUNT_LIMIT];
 
+    bool comm_lingers; /* one was freed while requests were open, and some still are */
     uint64_t next_id;
     int64_t last_ns;
     uint32_t lost_rows, lost_records;

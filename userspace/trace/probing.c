@@ -34,7 +34,7 @@ static bool is_needed(const struct rank *rank, unsigned id)
 
     if (!hidden[id % MAX_FUNCTIONS] || function->class == CLASS_COMM_FREE || function->class == CLASS_FILE)
         return true;
-    if (function->class == CLASS_COMPLETE || function->class == CLASS_REQUEST_FREE)
+    if (function->class == CLASS_COMPLETE || function->class == CLASS_REQUEST_FREE || id == FN_Cancel)
         return any_traced(rank, 'q');
     if (function->flags & FN_PERSISTENT)
         return !hidden[FN_Start] || !hidden[FN_Startall];

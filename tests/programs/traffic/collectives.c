@@ -204,6 +204,8 @@ static void neighbours(const struct comm *c, int sources, int destinations)
                receives, places, MPI_INT, c->handle);
     COLLECTIVE(Neighbor_alltoallv, Ineighbor_alltoallv, all, out, sends, places, MPI_INT, in, receives,
                places, MPI_INT, c->handle);
+    /* With no neighbours there is no datatype either. */
+    all = moving(row, destinations ? all.send : NOTHING, sources ? all.recv : NOTHING);
     COLLECTIVE(Neighbor_alltoallw, Ineighbor_alltoallw, all, out, sends, addresses, types, in, receives,
                addresses, types, c->handle);
 }

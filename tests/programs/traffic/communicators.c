@@ -93,8 +93,12 @@ static void freed_in_flight(void)
 
     MAKE(Comm_split, MPI_COMM_WORLD, 0, (world.rank + 1) % world.size);
     struct comm c = describe(handle);
-    CALL(Irecv, (in, 90000, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, handle, &requests[0]),
-         later(received(&c, c.previous, 71, of(80000, 4))));
+    struct row receive = later(received(&c, c.previous, 71, of(80000, 4)));
+#ifndef OPEN_MPI
+    /* Waitall deletes the communicator, and meanwhile the next message may take the request's object. */
+    receive = uncertain(receive);
+#endif
+    CALL(Irecv, (in, 90000, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, handle, &requests[0]), receive);
     CALL(Isend, (out, 80000, MPI_INT, c.next, 71, handle, &requests[1]),
          later(sent(&c, c.next, 71, of(80000, 4))));
     MPI_Comm_free(&handle);

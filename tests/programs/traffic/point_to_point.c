@@ -94,6 +94,34 @@ void point_to_point(void)
           sent(c, c->next, 4, of(6, 8)), received(c, c->previous, 4, of(6, 8)));
 }
 
+/* While Waitall waits for its last request, stray messages may get the objects of those that are done. */
+static void strays_during_waitall(int count)
+{
+    const struct comm *c = &world;
+    const int partner = c->rank ^ 1;
+    MPI_Request requests[count];
+    MPI_Status status;
+
+    for (int i = 0; c->rank % 2 && i < count; i++) {
+        int tag = i < count - 1 ? 7 : 8;
+        CALL(Irecv, (in + 64 * i, 16, MPI_INT, partner, tag, c->handle, &requests[i]),
+             later(received(c, partner, tag, of(tag == 7 ? 1 + i % 5 : 1, 4))));
+    }
+    BARRIER(c);
+    if (c->rank % 2) {
+        CALL(Waitall, (count, requests, MPI_STATUSES_IGNORE), completes(count));
+        for (int i = 0; i < 3; i++)
+            CALL(Recv, (in, 16, MPI_INT, partner, 7, c->handle, &status), received(c, partner, 7, of(9, 4)));
+        return;
+    }
+    for (int i = 0; i < count - 1; i++)
+        CALL(Send, (out, 1 + i % 5, MPI_INT, partner, 7, c->handle), sent(c, partner, 7, of(1 + i % 5, 4)));
+    usleep(20000);
+    for (int i = 0; i < 3; i++)
+        CALL(Send, (out, 9, MPI_INT, partner, 7, c->handle), sent(c, partner, 7, of(9, 4)));
+    CALL(Send, (out, 1, MPI_INT, partner, 8, c->handle), sent(c, partner, 8, of(1, 4)));
+}
+
 void ignored_statuses(void)
 {
     const struct comm *c = &early.reversed;
@@ -104,6 +132,8 @@ void ignored_statuses(void)
         usleep(c->rank % 2 * 2000);
         wildcards(&world, length, MPI_STATUS_IGNORE);
     }
+    strays_during_waitall(4);
+    strays_during_waitall(70);
     SIZED(Sendrecv_replace, (in, 6, MPI_DOUBLE, c->next, 4, MPI_ANY_SOURCE, 4, c->handle, MPI_STATUS_IGNORE),
           sent(c, c->next, 4, of(6, 8)), uncertain(received(c, c->previous, 4, of(6, 8))));
 }
