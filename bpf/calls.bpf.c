@@ -1,7 +1,6 @@
 /* One entry and one return program serve every MPI function; the probe's cookie tells which it is. */
 #include "bpf/returns.bpf.h"
 
-#define REGISTER_ARGUMENTS 6
 #define STACK_ARGUMENTS 8
 
 /* The kernel keeps its tracing helpers for programs under a licence that is compatible with the GPL. */
@@ -75,7 +74,7 @@ GLOBAL int call_abandon(struct slot *slot, struct thread *thread)
 }
 
 /* A communicator that is freed inside another call gets no row, but its handle will be used again. */
-INLINE void nested_call(const struct slot *slot, __u64 cookie, __u64 first_argument)
+INLINE void nested_call(struct slot *slot, __u64 cookie, __u64 first_argument)
 {
     if (descriptors[WITHIN(cookie, MAX_FUNCTIONS)].freed_comm)
         comm_forget(slot, handle_at(slot, first_argument));
@@ -120,7 +119,7 @@ int on_entry(struct registers *registers)
 {
     __u64 cookie = bpf_get_attach_cookie(registers), pid_tgid = bpf_get_current_pid_tgid();
     struct slot *slot = slot_of(cookie, pid_tgid);
-    __u64 held[16], stack[1 + STACK_ARGUMENTS], sp = registers->rsp;
+    __u64 held[16], stack[1 + STACK_ARGUMENTS] = {0}, sp = registers->rsp;
 
     if (!slot)
         return 0;
@@ -140,7 +139,9 @@ int on_entry(struct registers *registers)
 #pragma unroll
     for (int i = 0; i < 16; i++)
         held[i] = i < 15 ? ((volatile struct registers *)registers)->general[i] : 0;
-    if (bpf_probe_read_user(stack, sizeof stack, (const void *)sp))
+    __u64 bytes = 8 + 8ULL * descriptors[WITHIN(cookie, MAX_FUNCTIONS)].stack_arguments;
+    asm volatile("" : "+r"(bytes));
+    if (bytes > sizeof stack || bpf_probe_read_user(stack, bytes, (const void *)sp))
         stack[0] = read_word(sp);
     if (range_has(&slot->inner, stack[0]) || (thread->sp && call_is_running(thread, sp))) {
         nested_call(slot, cookie, held[WITHIN(cookie >> COOKIE_HOLDER_SHIFT, 16)]);

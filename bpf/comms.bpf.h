@@ -242,22 +242,32 @@ GLOBAL int comm_load(struct slot *slot, struct thread *thread, __u64 handle)
 {
     if (!slot || !thread)
         return 0;
+    __u64 epoch = (__u64)slot->generation << 32 | slot->comms_forgotten;
+    if (thread->recent_handle == handle && thread->recent_epoch == epoch) {
+        thread->comm = thread->recent;
+        return 0;
+    }
     struct object_key key = key_of(slot, OBJECT_COMM, handle);
     const struct comm *known = bpf_map_lookup_elem(&comms, &key);
 
-    if (known)
-        thread->comm = *known;
-    else if (comm_describe(slot, thread,
-                           handle == slot->known[KNOWN_COMM_NULL] ? 0 : object_of(slot, POOL_COMM, handle)))
+    if (known) {
+        thread->comm = thread->recent = *known;
+        thread->recent_handle = handle;
+        thread->recent_epoch = epoch;
+    } else if (comm_describe(slot, thread,
+                             handle == slot->known[KNOWN_COMM_NULL] ? 0
+                                                                    : object_of(slot, POOL_COMM, handle))) {
         bpf_map_update_elem(&comms, &key, &thread->comm, BPF_ANY);
+    }
     return 0;
 }
 
-INLINE void comm_forget(const struct slot *slot, __u64 handle)
+INLINE void comm_forget(struct slot *slot, __u64 handle)
 {
     struct object_key key = key_of(slot, OBJECT_COMM, handle);
 
     bpf_map_delete_elem(&comms, &key);
+    __sync_fetch_and_add(&slot->comms_forgotten, 1);
 }
 
 /* The communicator that a window or file was made on. A window made before the tracer came tells its own. */

@@ -110,18 +110,10 @@ INLINE bool request_is_shared(const struct slot *slot, __u64 handle)
                                          : handle == slot->known[KNOWN_SHARED_REQUEST];
 }
 
-GLOBAL int status_read(const struct slot *slot, __u64 address, struct outcome *outcome)
+INLINE void status_decode(const struct slot *slot, const __u32 *words, struct outcome *outcome)
 {
-    __u32 words[8] = {0};
-
-    if (!slot || !outcome)
-        return 0;
-    const struct constants *constants = &slot->layout.constants;
-    *outcome = (struct outcome){.flags = ROW_UNRESOLVED};
-    if (!address || !constants->status_bytes || bpf_probe_read_user(words, 20, (const void *)address) ||
-        (slot->layout.abi == ABI_OPENMPI && bpf_probe_read_user(&words[5], 4, (const void *)(address + 20))))
-        return 0;
     bool cancelled;
+
     if (slot->layout.abi == ABI_OPENMPI) {
         *outcome = (struct outcome){0, words[0], words[1], (__u64)words[5] << 32 | words[4]};
         cancelled = words[3];
@@ -134,6 +126,20 @@ GLOBAL int status_read(const struct slot *slot, __u64 address, struct outcome *o
     }
     /* Libraries leave this field unset in requests that cannot be cancelled. */
     outcome->flags = cancelled && slot->cancels ? ROW_CANCELLED : 0;
+}
+
+GLOBAL int status_read(const struct slot *slot, __u64 address, struct outcome *outcome)
+{
+    __u32 words[8] = {0};
+
+    if (!slot || !outcome)
+        return 0;
+    const struct constants *constants = &slot->layout.constants;
+    *outcome = (struct outcome){.flags = ROW_UNRESOLVED};
+    if (!address || !constants->status_bytes ||
+        bpf_probe_read_user(words, slot->layout.abi == ABI_OPENMPI ? 24 : 20, (const void *)address))
+        return 0;
+    status_decode(slot, words, outcome);
     return 1;
 }
 

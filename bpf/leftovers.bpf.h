@@ -65,8 +65,31 @@ GLOBAL int sendrecv_leftover(const struct slot *slot, const struct thread *threa
     return 0;
 }
 
+/* Open MPI's request also tells how it was posted. One copy costs less than four small reads. */
+INLINE void posted_leftover(const struct slot *slot, struct thread *thread, const struct row *row,
+                            __u64 object, struct outcome *outcome)
+{
+    const struct layout *layout = &slot->layout;
+    const char *copy = (const char *)thread->handles;
+    __u64 bytes = layout->request_comm;
+
+    bytes = bytes > layout->request_count ? bytes : layout->request_count;
+    bytes = bytes > layout->request_tag ? bytes : layout->request_tag;
+    bytes = (bytes > layout->request_status ? bytes : layout->request_status) + sizeof(struct outcome);
+    asm volatile("" : "+r"(bytes));
+    if (!layout->request_status || bytes > sizeof thread->handles ||
+        bpf_probe_read_user(thread->handles, bytes, (const void *)object) ||
+        *(const __u64 *)(copy + WITHIN(layout->request_comm, sizeof thread->handles)) != row->handle ||
+        *(const __s64 *)(copy + WITHIN(layout->request_count, sizeof thread->handles)) != row->recv.count ||
+        *(const __s32 *)(copy + WITHIN(layout->request_tag, sizeof thread->handles)) != row->tag)
+        return;
+    status_decode(slot, (const __u32 *)(copy + WITHIN(layout->request_status, sizeof thread->handles)),
+                  outcome);
+    outcome->flags = outcome->flags ? ROW_UNRESOLVED : ROW_INFERRED;
+}
+
 /* After a blocking receive. */
-GLOBAL int receive_leftover(const struct slot *slot, const struct thread *thread, const struct row *row,
+GLOBAL int receive_leftover(const struct slot *slot, struct thread *thread, const struct row *row,
                             struct outcome *outcome)
 {
     if (!slot || !thread || !row || !outcome)
@@ -81,11 +104,9 @@ GLOBAL int receive_leftover(const struct slot *slot, const struct thread *thread
         return sendrecv_leftover(slot, thread, outcome);
     __u64 object = both_ways || !slot->known[KNOWN_LAST_RECV] ? 0 : read_word(slot->known[KNOWN_LAST_RECV]);
     object = object ?: read_word(slot->known[KNOWN_FREED_RECV]);
-    /* Open MPI's request also tells how it was posted. */
-    if (layout->abi == ABI_OPENMPI && (read_word(object + layout->request_comm) != row->handle ||
-                                       (__s64)read_word(object + layout->request_count) != row->recv.count ||
-                                       read_int(object + layout->request_tag) != row->tag))
-        return 0;
-    leftover_read(slot, object, outcome);
+    if (layout->abi == ABI_OPENMPI)
+        posted_leftover(slot, thread, row, object, outcome);
+    else
+        leftover_read(slot, object, outcome);
     return 0;
 }

@@ -6,6 +6,7 @@
 #define MAX_SLOTS 1024 /* processes that one tracer can hold */
 #define MAX_FUNCTIONS 256
 #define MAX_ARGUMENTS 16
+#define REGISTER_ARGUMENTS 6
 #define MAX_BINDINGS 8
 #define CHUNK 256                /* items that one call of a global function walks */
 #define MAX_ITEMS (CHUNK * 1024) /* members, counts or requests in one call */
@@ -62,6 +63,7 @@ struct side_arguments {
 
 struct descriptor {
     __u8 shape, traits;
+    __u8 stack_arguments;
     struct side_arguments send, recv;
     __u8 root, comm, made_comm, freed_comm, object, made_object, freed_object, made_message, message;
     __u8 partitions, operation, made_request, requests, length, status, statuses, flag, index, indices, found;
@@ -196,9 +198,12 @@ struct thread {
     __u32 failed, ended; /* on return: with an error; having completed some request */
     __u64 exit_ns;
     struct comm comm;
+    struct comm recent; /* the last one looked up, while recent_epoch is the slot's */
+    __u64 recent_handle, recent_epoch;
     __u64 arguments[MAX_ARGUMENTS]; /* by position; number 0 is always 0 */
     struct row rows[2];
-    __u64 handles[INLINE_HANDLES];
+    __u64 handles[INLINE_HANDLES]; /* of the call's requests; other calls use it as scratch */
+    __u64 slack[3];                /* so that a status at any place in there lies within the thread */
 };
 
 struct range {
@@ -234,6 +239,7 @@ struct slot {
     __u32 cancels;    /* it has called MPI_Cancel */
     __u32 misleading; /* the library's leftovers have disagreed with a real status */
     __u32 lost_rows, lost_records;
+    __u32 comms_forgotten;
     __u64 known[KNOWN_LIMIT];
     __u64 init_ns; /* the first entry into MPI_Init */
     __u64 hits, stepped_hits;

@@ -7,6 +7,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -131,14 +132,16 @@ static uint32_t kernel_pid_of(const struct capture *capture, const struct proces
 int channel_open(struct channel *channel, struct capture *capture, const struct process *process,
                  size_t expected)
 {
-    uint32_t index = 0, kernel_pid = kernel_pid_of(capture, process);
+    uint32_t index = process->pid == getpid() ? RING_OWN : RING_OWN + 1,
+             kernel_pid = kernel_pid_of(capture, process);
 
     while (index < capture->rings.count && capture->taken[index])
         index++;
-    int err = !kernel_pid ? -ESRCH
-              : index < capture->rings.count
-                  ? 0
-                  : rings_grow(&capture->rings, expected > index ? expected : index + 1);
+    int err =
+        !kernel_pid ? -ESRCH
+        : index < capture->rings.count
+            ? 0
+            : rings_grow(&capture->rings, (expected > index ? expected : index) + !capture->rings.count);
     if (err)
         return err;
     while (ring_drain(&capture->rings.at[index], NULL, NULL))

@@ -58,9 +58,11 @@ static uint8_t traits(const struct function *function)
 
 struct descriptor descriptor_build(const struct function *function)
 {
+    uint8_t count = (uint8_t)strlen(function->arguments);
     struct descriptor descriptor = {
         .shape = shapes[function->class],
         .traits = traits(function),
+        .stack_arguments = count > REGISTER_ARGUMENTS ? count - REGISTER_ARGUMENTS : 0,
         .send = side(function, "bnvtwgd"),
         .recv = side(function, "BNVTWGs"),
         .root = position(function, 'r'),

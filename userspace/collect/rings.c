@@ -12,12 +12,18 @@
 #define MOST_BYTES (32u << 20)
 #define LEAST_BYTES (1u << 20)
 #define LEAST_FIXED_BYTES (16u << 10)
+#define OWN_BYTES (128u << 10)
+#define CACHE_LINE 64
+#define PREFETCH_BYTES 1024
 #define RECORDS_A_TURN 8192 /* so that one busy rank cannot starve the others */
 
 static int on_record(void *context, void *record, size_t bytes)
 {
     struct ring *ring = context;
 
+    /* Another core wrote them. The ring is mapped twice over, so there is no end to mind. */
+    for (size_t ahead = 0; ahead < bytes; ahead += CACHE_LINE)
+        __builtin_prefetch((char *)record + PREFETCH_BYTES + ahead);
     if (ring->take)
         ring->take(ring->context, record, bytes);
     return --ring->allowance ? 0 : -EAGAIN;
@@ -63,7 +69,9 @@ int rings_grow(struct rings *rings, size_t more)
     size_t total = rings->count + more < MAX_SLOTS ? rings->count + more : MAX_SLOTS;
 
     for (size_t i = rings->count;
-         i < total && !(err = ring_open(&rings->at[i], size_for(rings, total), rings->epoll)); i++) {
+         i < total && !(err = ring_open(&rings->at[i], i == RING_OWN ? OWN_BYTES : size_for(rings, total - 1),
+                                        rings->epoll));
+         i++) {
         keys[made] = i;
         maps[made++] = rings->at[i].map;
     }

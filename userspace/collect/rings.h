@@ -7,6 +7,8 @@
 
 #include "bpf/records.h"
 
+#define RING_OWN 0 /* a small one, for the tracer's probes on itself */
+
 struct ring {
     int map;
     size_t bytes;

@@ -123,7 +123,7 @@ static inline __attribute__((always_inline)) char *put_integer(char *out, size_t
     if (value < -1 || value >= (width < 8 ? 10000000 : 100000000))
         return put_number(out, width, value < 0, magnitude(value), 0, 0);
     if (value >= 0)
-        text = padded_digits((uint64_t)value, 1);
+        text = value < 10 ? 0x3020202020202020 | (uint64_t)value << 56 : padded_digits((uint64_t)value, 1);
     out[0] = ' ';
     store(out + (width > 8), width < 8 ? text >> 8 : text);
     out[width] = ' ';
@@ -151,17 +151,28 @@ static inline char *put_text(char *out, size_t width, const char *text, size_t l
     return end + 1;
 }
 
+/* The eight hexadecimal digits of a 32-bit value, as text. */
+static inline uint64_t hex_digits(uint64_t value)
+{
+    value = (value | value << 16) & 0x0000ffff0000ffff;
+    value = (value | value << 8) & 0x00ff00ff00ff00ff;
+    value = __builtin_bswap64((value | value << 4) & 0x0f0f0f0f0f0f0f0f);
+    uint64_t letters = (value + 0x0606060606060606) >> 4 & 0x0101010101010101;
+
+    return value + 0x3030303030303030 + letters * ('a' - '0' - 10);
+}
+
 static char *put_handle(char *out, uint64_t handle)
 {
     if (!handle)
         return put_text(out, 10, "(nil)", 5);
-    char *end = blank_field(out, 10, 2 + (size_t)(67 - __builtin_clzll(handle)) / 4);
-    char *at = end;
+    size_t digits = (size_t)(67 - __builtin_clzll(handle)) / 4;
+    char *end = blank_field(out, 10, 2 + digits), *at = mempcpy(end - digits - 2, "0x", 2);
 
-    for (; handle; handle >>= 4)
-        *--at = "0123456789abcdef"[handle & 15];
-    at[-2] = '0';
-    at[-1] = 'x';
+    handle <<= 64 - 4 * digits;
+    store(at, hex_digits(handle >> 32));
+    store(at + 8, hex_digits(handle & UINT32_MAX));
+    *end = ' ';
     return end + 1;
 }
 

@@ -191,7 +191,7 @@ bool rank_start(struct tracer *tracer, struct process *process, struct library_u
     if (err) {
         if (process_is_alive(&tracee->process)) {
             log_error("cannot trace process %d: %s", tracee->process.pid,
-                      err == -E2BIG ? "one tracer holds at most 1024. Start another, with --ranks"
+                      err == -E2BIG ? "one tracer holds at most 1023. Start another, with --ranks"
                                     : strerror(-err));
             tracer->failed = true;
         }

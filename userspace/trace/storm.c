@@ -8,8 +8,8 @@
 #include "base/log.h"
 #include "trace/state.h"
 
-#define FREE_POLLS 100000
-#define FREE_POLLS_PER_S 20000
+#define FREE_POLLS 20000
+#define FREE_POLLS_PER_S 10000
 #define FIRST_WAIT_NS NS_PER_S
 #define LONGEST_WAIT_NS (16 * NS_PER_S)
 #define MOST_OPEN (WATCHED / 2)
