@@ -20,6 +20,8 @@ struct watched_job {
     int listener;
     int64_t seen_ns, reported_ns; /* a report covers the calls that were entered before it */
     pid_t reporter;
+    uint64_t calls, polling; /* sums of counts, as last seen */
+    int64_t moved_ns;        /* when calls last grew */
 };
 
 static int64_t stuck_after_ns;
@@ -35,7 +37,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 }
 
 static const struct argp_option options[] = {{"stuck-after", OPTION_STUCK_AFTER, "S", 0,
-                                              "when an MPI call lasts S seconds, print what 'stuck' prints",
+                                              "When an MPI call lasts S seconds, print what 'stuck' prints",
                                               0},
                                              {0}};
 
@@ -150,7 +152,7 @@ static void check_ages(struct watched_job *entry, struct tracee *const *tracees,
             return;
         }
         const struct job_rank *rank = job_rank(tracees[i]->job, tracees[i]->rank);
-        heard |= oldest.any || rank->counts[COUNT_CALLS] || !rank->late;
+        heard |= oldest.any || rank->counts[COUNT_CALLS] || rank->counts[COUNT_FAILED_POLLS] || !rank->late;
         silent = tracees[i];
     }
     /* Probes see nothing of a call that was entered before they came. */
@@ -161,13 +163,43 @@ static void check_ages(struct watched_job *entry, struct tracee *const *tracees,
     }
 }
 
+/* Ranks that hang in loops of MPI_Test are in no call for long. */
+static void check_polls(struct watched_job *entry, struct tracee *const *tracees, size_t count,
+                        int64_t now_ns)
+{
+    const struct tracee *any = NULL;
+    uint64_t calls = 0, polling = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (tracees[i]->job != entry->job)
+            continue;
+        const uint64_t *counts = job_rank(tracees[i]->job, tracees[i]->rank)->counts;
+        calls += counts[COUNT_CALLS] + counts[COUNT_LOST] + counts[COUNT_PAUSED_NS];
+        polling += counts[COUNT_FAILED_POLLS] + counts[COUNT_MUTED_NS];
+        any = tracees[i];
+    }
+    bool polls = polling != entry->polling;
+    if (calls != entry->calls || !entry->moved_ns)
+        entry->moved_ns = now_ns;
+    entry->calls = calls;
+    entry->polling = polling;
+    if (any && polls && !entry->reporter && entry->reported_ns < entry->moved_ns &&
+        now_ns - entry->moved_ns >= stuck_after_ns && !(entry->job->flags & JOB_FILTERED)) {
+        log_info("the job polls, and has completed no MPI call for %s",
+                 units_duration((double)(now_ns - entry->moved_ns)).text);
+        start_report(entry, any, now_ns);
+    }
+}
+
 static bool tick(struct addon *addon, struct tracee *const *tracees, size_t count, int64_t now_ns)
 {
     (void)addon;
     for (size_t i = 0; i < watched.count; i++) {
         answer(&watched.at[i], tracees, count);
-        if (stuck_after_ns)
-            check_ages(&watched.at[i], tracees, count, now_ns);
+        if (!stuck_after_ns)
+            continue;
+        check_ages(&watched.at[i], tracees, count, now_ns);
+        check_polls(&watched.at[i], tracees, count, now_ns);
     }
     return true;
 }

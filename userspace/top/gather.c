@@ -15,6 +15,7 @@ enum counter {
     COUNTER_PAIR_BYTES,
     COUNTER_UNSEEN,
     COUNTER_PRESENT,
+    COUNTER_HEARD,
 };
 
 struct amounts {
@@ -26,13 +27,14 @@ struct gathering {
     struct map after;
     double seconds;
     uint64_t job_id;
-    struct amounts functions[FN_LIMIT];
+    struct amounts functions[FN_LIMIT]; /* FN_NONE stands for the polls that found nothing */
 };
 
 /* What a rank did in the interval, and the oldest of the calls that it is in. */
 struct rank_view {
     struct gathering *gathering;
     struct amounts amounts;
+    bool known; /* a rank that is new has no starting values */
     bool ever_called;
     struct mpitrace_event call;
     int32_t peer;
@@ -41,14 +43,29 @@ struct rank_view {
     VEC(int64_t) ages;
 };
 
-/* How much a counter has grown since the last frame. */
+static uint64_t key_of(const struct gathering *gathering, enum counter counter, uint64_t which)
+{
+    return map_mix(map_mix(gathering->job_id, counter), which);
+}
+
+/*
+ * How much a counter has grown since the last frame. None may fall: totals and open calls are not read at one
+ * instant, so a call that ends in between is in neither, and would count in full in the next frame.
+ */
 static int64_t growth(struct gathering *gathering, enum counter counter, uint64_t which, uint64_t value)
 {
-    uint64_t key = map_mix(map_mix(gathering->job_id, counter), which);
+    uint64_t key = key_of(gathering, counter, which);
+    uint64_t before = map_get(&gathering->gatherer->before, key);
 
+    value = value > before ? value : before;
     if (value)
         map_put(&gathering->after, key, value);
-    return (int64_t)(value - map_get(&gathering->gatherer->before, key));
+    return (int64_t)(value - before);
+}
+
+static bool was_present(const struct gathering *gathering, int32_t rank)
+{
+    return map_get(&gathering->gatherer->before, key_of(gathering, COUNTER_PRESENT, (uint64_t)rank));
 }
 
 static json_t *text_json(const char *text)
@@ -75,8 +92,11 @@ static void note_call(void *context, const struct tracee_call *call)
         return;
     int64_t age_ns =
         call->rows->exit_ns > call->rows->enter_ns ? call->rows->exit_ns - call->rows->enter_ns : 0;
-    *VEC_PUSH(view->open) = call->rows->function;
-    *VEC_PUSH(view->ages) = age_ns;
+    /* Which total a poll will go to is not known yet. */
+    if (!(function_get(call->rows->function)->flags & FN_POLL)) {
+        *VEC_PUSH(view->open) = call->rows->function;
+        *VEC_PUSH(view->ages) = age_ns;
+    }
     view->ever_called = true;
     if (view->call.function && age_ns <= view->age_ns)
         return;
@@ -104,7 +124,7 @@ static void add_function(struct rank_view *view, int32_t rank, const struct job_
     struct gathering *gathering = view->gathering;
     uint64_t which = (uint64_t)rank * FN_LIMIT + total->function, time_ns = total->time_ns;
 
-    for (size_t i = 0; i < view->open.count; i++) {
+    for (size_t i = 0; total->function && i < view->open.count; i++) {
         if (view->open.at[i] == total->function) {
             time_ns += (uint64_t)view->ages.at[i];
             view->open.at[i] = FN_NONE;
@@ -114,9 +134,9 @@ static void add_function(struct rank_view *view, int32_t rank, const struct job_
                             growth(gathering, COUNTER_TIME, which, time_ns),
                             growth(gathering, COUNTER_SENT, which, total->sent_bytes),
                             growth(gathering, COUNTER_RECEIVED, which, total->received_bytes)};
-    /* Totals and open calls are not read at one instant. */
-    grown.time_ns = grown.time_ns > 0 ? grown.time_ns : 0;
     view->ever_called |= total->calls > 0;
+    if (!view->known)
+        return;
     add(&view->amounts, grown);
     add(&gathering->functions[total->function % FN_LIMIT], grown);
 }
@@ -132,10 +152,10 @@ static json_t *rank_json(const struct rank_view *view, struct tracee *tracee)
     const struct job_rank *record = job_rank(tracee->job, tracee->rank);
     const struct amounts *amounts = &view->amounts;
     uint64_t rank = (uint64_t)tracee->rank;
-    /* A rank that is new has no starting values; one that was never heard may be in a call from before. */
-    bool known = !growth(gathering, COUNTER_PRESENT, rank, 1);
-    bool timed = known && gathering->seconds > 0 && (view->ever_called || !record->late) &&
-                 !(tracee->job->flags & JOB_ENTRY_ONLY);
+    /* Until a rank is heard, it may be in a call from before the probes. */
+    bool known = view->known, heard = view->ever_called || !record->late;
+    bool first_heard = growth(gathering, COUNTER_HEARD, rank, heard);
+    bool timed = known && gathering->seconds > 0 && heard && !(tracee->job->flags & JOB_ENTRY_ONLY);
     bool partial = growth(gathering, COUNTER_UNSEEN, rank,
                           record->counts[COUNT_MUTED_NS] + record->counts[COUNT_PAUSED_NS]) > 0;
     double percent = timed ? 100 * (double)amounts->time_ns / NS_PER_S / gathering->seconds : 0;
@@ -143,7 +163,8 @@ static json_t *rank_json(const struct rank_view *view, struct tracee *tracee)
     return json_pack("{si si so so sb so so so so so so so}", "rank", tracee->rank, "pid",
                      tracee->process.pid, "host", text_json(job_host_of(tracee->job, tracee->rank)),
                      "mpi_percent", timed ? json_real(percent < 100 ? percent : 100) : json_null(), "partial",
-                     partial, "calls_per_s", rate_json(gathering, known, amounts->calls), "bytes_per_s",
+                     timed && (partial || first_heard), "calls_per_s",
+                     rate_json(gathering, known, amounts->calls), "bytes_per_s",
                      rate_json(gathering, known, amounts->sent + amounts->received), "sent_per_s",
                      rate_json(gathering, known, amounts->sent), "received_per_s",
                      rate_json(gathering, known, amounts->received), "call",
@@ -162,7 +183,12 @@ static void add_ranks(struct gathering *gathering, json_t *list, const struct jo
         if (tracees[i]->job != job)
             continue;
         views[i] = (struct rank_view){.gathering = gathering, .peer = -1};
+        views[i].known = !growth(gathering, COUNTER_PRESENT, (uint64_t)tracees[i]->rank, 1);
         tracee_each_call(tracees[i], note_call, &views[i]);
+        const uint64_t *counts = job_rank(tracees[i]->job, tracees[i]->rank)->counts;
+        add_function(
+            &views[i], tracees[i]->rank,
+            &(struct job_total){.calls = counts[COUNT_FAILED_POLLS], .time_ns = counts[COUNT_POLL_NS]});
         map_put_pointer(&by_rank, (uint64_t)tracees[i]->rank, &views[i]);
     }
     VEC_EACH (total, job->totals) {
@@ -198,11 +224,12 @@ static void add_job(struct gathering *gathering, json_t *frame, const struct job
     json_object_set_new(json, "library", text_json(job->library));
     json_object_set_new(json, "world_size", json_integer(job->world_size));
     add_ranks(gathering, json_object_get(json, "ranks"), job, tracees, count);
-    for (unsigned id = 1; id < FN_LIMIT; id++) {
+    for (unsigned id = 0; id < FN_LIMIT; id++) {
         const struct amounts *sum = &gathering->functions[id];
         if (sum->calls || sum->time_ns)
             json_array_append_new(json_object_get(json, "functions"),
-                                  json_pack("{ss so so sf}", "name", function_get(id)->name, "calls_per_s",
+                                  json_pack("{ss so so sf}", "name",
+                                            id ? function_get(id)->name : "(failed polls)", "calls_per_s",
                                             rate_json(gathering, true, sum->calls), "bytes_per_s",
                                             rate_json(gathering, true, sum->sent + sum->received), "time_s",
                                             (double)sum->time_ns / NS_PER_S));
@@ -212,7 +239,8 @@ static void add_job(struct gathering *gathering, json_t *frame, const struct job
         int64_t messages = growth(gathering, COUNTER_MESSAGES, which, pair->count);
         int64_t bytes = growth(gathering, COUNTER_PAIR_BYTES, which, pair->bytes);
         bool sender_traced = (size_t)pair->src < job->ranks.count && job->ranks.at[pair->src].traced;
-        if (messages > 0 && (pair->at_sender || !sender_traced))
+        if (messages > 0 && was_present(gathering, pair->at_sender ? pair->src : pair->dst) &&
+            (pair->at_sender || !sender_traced))
             json_array_append_new(json_object_get(json, "pairs"),
                                   json_pack("{si si so so sb}", "src", pair->src, "dst", pair->dst,
                                             "messages_per_s", rate_json(gathering, true, messages),

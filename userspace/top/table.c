@@ -85,7 +85,8 @@ static void add_ranks(struct top_table *table, json_t *ranks)
         add_line(table, LINE_PLAIN,
                  alloc_string("?: no call since top began; 'mpitrace-bpf stuck' shows an older one"));
     if (partial)
-        add_line(table, LINE_PLAIN, alloc_string("+: at least; calls that poll are not all counted"));
+        add_line(table, LINE_PLAIN,
+                 alloc_string("+: at least; some polls, or a call from before top began, were not seen"));
 }
 
 /* Side by side, within 80 columns. */

@@ -244,11 +244,14 @@ void rank_tell_losses(struct rank *rank, int64_t now_ns)
 void rank_save_counts(struct rank *rank)
 {
     const struct slot *slot = rank->channel.slot;
-    uint64_t *counts = rank->resolver.counts;
+    uint64_t counts[COUNT_LIMIT];
 
     if (rank->tracee.rank < 0)
         return;
     struct job_rank *entry = job_rank(rank->home->job, rank->tracee.rank);
+    memcpy(counts, rank->resolver.counts, sizeof counts);
+    if (rank->storm.muted_ns)
+        counts[COUNT_MUTED_NS] += (uint64_t)(capture_now_ns() - rank->storm.muted_ns);
     counts[COUNT_FAILED_POLLS] = slot->failed_polls;
     counts[COUNT_POLL_NS] = slot->poll_ns;
     counts[COUNT_OVERHEAD_NS] = (uint64_t)budget_overhead_ns(rank);

@@ -27,6 +27,7 @@ struct top {
     struct top_view view;
     struct gatherer gatherer;
     int64_t interval_ns, due_ns;
+    bool had_ranks;
     int64_t count; /* of the frames that are left to show; 0 for no end */
 };
 
@@ -88,6 +89,13 @@ static bool tick(struct addon *addon, struct tracee *const *tracees, size_t coun
 
     if (!top_view_poll(&top->view))
         return false;
+    /* The first job starts a new interval, so that its first view has figures. */
+    if (count && !top->had_ranks) {
+        gather_free(&top->gatherer);
+        top->gatherer = (struct gatherer){0};
+        top->due_ns = now_ns;
+    }
+    top->had_ranks = count;
     if (now_ns + HALF_A_TICK_NS < top->due_ns)
         return true;
     /* Keeps the beat, unless top itself was held up. */
