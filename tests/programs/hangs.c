@@ -107,6 +107,20 @@ static void split(void)
         receive(rank / 2, 6, half);
 }
 
+/* A request's peer, in a communicator whose order is not the world's. */
+static void hidden(void)
+{
+    MPI_Request request;
+    MPI_Comm half;
+
+    MPI_Comm_split(WORLD, rank % 2, -rank, &half);
+    if (rank % 2 == 0) {
+        MPI_Irecv(in, 1, MPI_INT, rank / 2, 30 + rank, half, &request);
+        MPI_Wait(&request, IGNORE); /* at:hidden */
+    }
+    MPI_Barrier(WORLD);
+}
+
 static void probe(void)
 {
     MPI_Probe(rank ^ 1, 4, WORLD, IGNORE);
@@ -172,6 +186,23 @@ static void slow_sendrecv(void)
         MPI_Sendrecv(out, 1, MPI_INT, 1, 1, in, 1, MPI_INT, 3, 1, WORLD, IGNORE);
     for (;;)
         receive(0, 1, WORLD);
+}
+
+/* Rank 1 has sent its message, and waits for rank 0, which waits only for the slow rank. */
+static void slow_waitall(void)
+{
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+
+    if (rank == 3)
+        gate("slow", rank);
+    if (rank == 1)
+        MPI_Send(out, 1, MPI_INT, 0, 1, WORLD);
+    if (rank != 0)
+        receive(0, 1, WORLD);
+    MPI_Irecv(in, 1, MPI_INT, 1, 1, WORLD, &requests[0]);
+    MPI_Irecv(in + 1, 1, MPI_INT, 3, 1, WORLD, &requests[1]);
+    MPI_Waitall(2, requests, statuses);
 }
 
 static void *send_later(void *unused)
@@ -292,6 +323,7 @@ int main(int argc, char **argv)
                  KIND(wait),
                  KIND(wildcards),
                  KIND(split),
+                 KIND(hidden),
                  KIND(probe),
                  KIND(sendrecv),
                  KIND(variety),
@@ -300,6 +332,7 @@ int main(int argc, char **argv)
                  KIND(slow_wildcard),
                  KIND(slow_waitany),
                  KIND(slow_sendrecv),
+                 KIND(slow_waitall),
                  KIND(slow_thread),
                  KIND(slow_operation),
                  KIND(exchange),

@@ -132,7 +132,7 @@ static bool polls(const struct wait_rank *rank)
         if (rank->threads.at[i].state == THREAD_PASSING &&
             graph_function(&rank->threads.at[i])->flags & FN_POLL)
             return true;
-    return false;
+    return rank->only_polls;
 }
 
 static enum verdict_kind without_cycle(const struct verdict *verdict, const struct snapshot *snapshot)
@@ -143,11 +143,12 @@ static enum verdict_kind without_cycle(const struct verdict *verdict, const stru
         return verdict->dead.ranges.count ? VERDICT_DEAD_RANK : VERDICT_WAITING;
     for (size_t i = 0; i < snapshot->ranks.count; i++) {
         const struct wait_rank *rank = &snapshot->ranks.at[i];
-        active |= rank->state == PROCESS_LIVE && (rank->busy || has_thread(rank, THREAD_COMPUTING) ||
-                                                  (has_thread(rank, THREAD_PASSING) && !polls(rank)));
+        active |= rank->state == PROCESS_LIVE && !rank->only_polls &&
+                  (rank->busy || has_thread(rank, THREAD_COMPUTING) ||
+                   (has_thread(rank, THREAD_PASSING) && !polls(rank)));
         polling |= polls(rank);
         resting |= rank->state == PROCESS_STOPPED || has_thread(rank, THREAD_ASLEEP);
-        unclear |= has_thread(rank, THREAD_INSIDE);
+        unclear |= !rank->only_polls && has_thread(rank, THREAD_INSIDE);
     }
     if (unclear || !(active || polling || resting))
         return VERDICT_UNKNOWN;

@@ -50,6 +50,8 @@ struct observation {
     struct job *sites;
     struct symbolizer *symbolizer;
     int64_t opened_ns;
+    bool is_traced;
+    struct snapshot traced; /* what the tracer said when the window opened */
 };
 
 static void list_threads(struct subject *subject)
@@ -247,12 +249,16 @@ static void ask_tracer(const struct observation *job, struct snapshot *snapshot)
 {
     struct snapshot traced;
 
-    if (!traced_ask(snapshot->key, &traced))
+    if (!job->is_traced || !traced_ask(snapshot->key, &traced))
         return;
     int64_t since_ns = clock_now_ns() - job->opened_ns;
-    VEC_EACH (rank, snapshot->ranks)
-        if (snapshot_rank(&traced, rank->rank))
-            traced_overlay(rank, snapshot_rank(&traced, rank->rank), since_ns);
+    VEC_EACH (rank, snapshot->ranks) {
+        const struct wait_rank *before = snapshot_rank(&job->traced, rank->rank),
+                               *after = snapshot_rank(&traced, rank->rank);
+        if (after)
+            traced_overlay(rank, after, since_ns);
+        rank->only_polls = before && after && before->calls == after->calls && before->polls != after->polls;
+    }
     snapshot_free(&traced);
 }
 
@@ -285,6 +291,7 @@ static void finish(struct observation *job, struct snapshots *snapshots, int64_t
         io_close(&subject->memory);
     }
     free(job->subjects);
+    snapshot_free(&job->traced);
     job_free(job->sites);
 }
 
@@ -313,7 +320,10 @@ void observe(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t
 
     for (size_t j = 0; j < jobs->list.count; j++)
         begin(&all[j], &jobs->list.at[j]);
-    for (int64_t end_ns = clock_now_ns() + window_ns; clock_now_ns() < end_ns; usleep(10000))
+    int64_t end_ns = clock_now_ns() + window_ns;
+    for (size_t j = 0; j < jobs->list.count; j++)
+        all[j].is_traced = traced_ask(all[j].found->ranks.at->identity.key, &all[j].traced);
+    for (; clock_now_ns() < end_ns; usleep(10000))
         for (size_t j = 0; j < jobs->list.count; j++)
             if (all[j].symbolizer)
                 symbolizer_poll(all[j].symbolizer);

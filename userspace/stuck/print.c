@@ -113,7 +113,9 @@ static void put_thread(FILE *out, const struct wait_rank *rank, const struct wai
 {
     if (rank->state == PROCESS_STOPPED)
         fputs("stopped by a signal or a debugger ", out);
-    if (thread->state == THREAD_UNSEEN) {
+    if (rank->only_polls && rank->threads.count == 1 && !thread->call) {
+        fputs("polling", out);
+    } else if (thread->state == THREAD_UNSEEN) {
         fputs("at an unknown place", out);
     } else if (thread->state < THREAD_PASSING && thread->call) {
         fputs("in a callback of ", out);

@@ -74,10 +74,12 @@ struct wait_rank {
     int32_t rank, pid;
     char *host;
     enum process_state state;
-    bool busy;                       /* it used new memory, its requests changed, or it got no turn to run */
-    bool single;                     /* MPI allows only one of its threads in at a time */
-    bool pending_known;              /* pending is complete */
-    struct wait_messages pending;    /* unfinished messages; may repeat those that a thread awaits */
+    bool busy;                    /* it used new memory, its requests changed, or it got no turn to run */
+    bool only_polls;              /* a tracer saw it poll in vain, and complete no call */
+    int64_t calls, polls;         /* from a tracer: these grow with completed calls, and with polls in vain */
+    bool single;                  /* MPI allows only one of its threads in at a time */
+    bool pending_known;           /* pending is complete */
+    struct wait_messages pending; /* unfinished messages; may repeat those that a thread awaits */
     VEC(struct wait_thread) threads; /* the program's own */
     VEC(struct wait_comm) comms;     /* entry 0 is unused */
 };

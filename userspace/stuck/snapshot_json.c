@@ -53,9 +53,10 @@ json_t *wait_rank_to_json(const struct wait_rank *rank)
                                         "world", comm->world, "inter", comm->inter, "members", members));
         free(members);
     }
-    return json_pack("{si si so si sb sb sb so so so}", "rank", rank->rank, "pid", rank->pid, "host",
-                     snapshot_json_text(rank->host), "state", rank->state, "busy", rank->busy, "single",
-                     rank->single, "pending_known", rank->pending_known, "pending",
+    return json_pack("{sb sI sI si si so si sb sb sb so so so}", "only_polls", rank->only_polls, "calls",
+                     (json_int_t)rank->calls, "polls", (json_int_t)rank->polls, "rank", rank->rank, "pid",
+                     rank->pid, "host", snapshot_json_text(rank->host), "state", rank->state, "busy",
+                     rank->busy, "single", rank->single, "pending_known", rank->pending_known, "pending",
                      messages_to_json(&rank->pending), "threads", threads, "comms", comms);
 }
 
@@ -162,6 +163,9 @@ bool wait_rank_from_json(struct wait_rank *rank, json_t *json)
                  within(rank->rank, 0, JOB_MAX_RANKS) && within(state, 0, PROCESS_ENDED + 1);
     rank->state = (enum process_state)state;
     rank->busy = busy;
+    rank->only_polls = json_is_true(json_object_get(json, "only_polls"));
+    rank->calls = json_integer_value(json_object_get(json, "calls"));
+    rank->polls = json_integer_value(json_object_get(json, "polls"));
     rank->single = single;
     rank->pending_known = pending_known;
     for (size_t i = 0; valid && i < json_array_size(comms); i++)

@@ -20,8 +20,8 @@ struct watched_job {
     int listener;
     int64_t seen_ns, reported_ns; /* a report covers the calls that were entered before it */
     pid_t reporter;
-    uint64_t calls, polling; /* sums of counts, as last seen */
-    int64_t moved_ns;        /* when calls last grew */
+    int64_t calls, polling; /* sums of traced_counts, as last seen */
+    int64_t moved_ns;       /* when calls last grew */
 };
 
 static int64_t stuck_after_ns;
@@ -86,6 +86,8 @@ static void answer(const struct watched_job *entry, struct tracee *const *tracee
 
     if (connection < 0)
         return;
+    if (count)
+        tracee_refresh_counts(tracees[0]);
     for (size_t i = 0; i < count; i++)
         if (tracees[i]->job == entry->job && !snapshot_rank(&snapshot, tracees[i]->rank))
             traced_describe(tracees[i], snapshot_add_rank(&snapshot, tracees[i]->rank));
@@ -168,14 +170,14 @@ static void check_polls(struct watched_job *entry, struct tracee *const *tracees
                         int64_t now_ns)
 {
     const struct tracee *any = NULL;
-    uint64_t calls = 0, polling = 0;
+    int64_t calls = 0, polling = 0, its_calls, its_polls;
 
     for (size_t i = 0; i < count; i++) {
         if (tracees[i]->job != entry->job)
             continue;
-        const uint64_t *counts = job_rank(tracees[i]->job, tracees[i]->rank)->counts;
-        calls += counts[COUNT_CALLS] + counts[COUNT_LOST] + counts[COUNT_PAUSED_NS];
-        polling += counts[COUNT_FAILED_POLLS] + counts[COUNT_MUTED_NS];
+        traced_counts(tracees[i], &its_calls, &its_polls);
+        calls += its_calls;
+        polling += its_polls;
         any = tracees[i];
     }
     bool polls = polling != entry->polling;
@@ -184,7 +186,7 @@ static void check_polls(struct watched_job *entry, struct tracee *const *tracees
     entry->calls = calls;
     entry->polling = polling;
     if (any && polls && !entry->reporter && entry->reported_ns < entry->moved_ns &&
-        now_ns - entry->moved_ns >= stuck_after_ns && !(entry->job->flags & JOB_FILTERED)) {
+        now_ns - entry->moved_ns >= stuck_after_ns) {
         log_info("the job polls, and has completed no MPI call for %s",
                  units_duration((double)(now_ns - entry->moved_ns)).text);
         start_report(entry, any, now_ns);

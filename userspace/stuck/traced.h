@@ -7,6 +7,8 @@
 #include "stuck/snapshot.h"
 #include "trace/tracee.h"
 
+/* As in struct wait_rank. Both are 0 if calls are filtered out. */
+void traced_counts(const struct tracee *tracee, int64_t *calls, int64_t *polls);
 /* Every thread that is in a call is THREAD_BLOCKED, and blocked_ns is the call's age. */
 void traced_describe(struct tracee *tracee, struct wait_rank *rank);
 

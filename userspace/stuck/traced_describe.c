@@ -90,6 +90,19 @@ static void add_call(void *context, const struct tracee_call *call)
     *VEC_PUSH(describing->rank->threads) = thread;
 }
 
+void traced_counts(const struct tracee *tracee, int64_t *calls, int64_t *polls)
+{
+    const uint64_t *counts = job_rank(tracee->job, tracee->rank)->counts;
+
+    *calls = *polls = 0;
+    if (tracee->job->flags & JOB_FILTERED)
+        return;
+    /* What was lost, or passed in a pause, may have been calls; and polls lose their probes for being many.
+     */
+    *calls = (int64_t)(counts[COUNT_CALLS] + counts[COUNT_LOST] + counts[COUNT_PAUSED_NS]);
+    *polls = (int64_t)(counts[COUNT_FAILED_POLLS] + counts[COUNT_MUTED_NS]);
+}
+
 void traced_describe(struct tracee *tracee, struct wait_rank *rank)
 {
     struct describing describing = {tracee->job, rank};
@@ -99,6 +112,7 @@ void traced_describe(struct tracee *tracee, struct wait_rank *rank)
     rank->state = PROCESS_LIVE;
     rank->pending_known = !record->late && !record->counts[COUNT_LOST] && !record->counts[COUNT_PAUSED_NS] &&
                           !(tracee->job->flags & (JOB_FILTERED | JOB_SUMMARY_ONLY | JOB_ENTRY_ONLY));
+    traced_counts(tracee, &rank->calls, &rank->polls);
     tracee_each_call(tracee, add_call, &describing);
     tracee_each_pending(tracee, add_pending, &describing);
 }

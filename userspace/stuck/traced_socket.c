@@ -8,7 +8,7 @@
 #include "stuck/traced.h"
 #include "target/helper.h"
 
-#define ANSWER_TIMEOUT_MS 500
+#define ANSWER_TIMEOUT_MS 1000
 
 /* An abstract name, which vanishes with the tracer. */
 static socklen_t address_for(const char *key, struct sockaddr_un *address)

@@ -59,12 +59,13 @@ static bool has_several_hosts(json_t *ranks)
 
 static void add_ranks(struct top_table *table, json_t *ranks)
 {
-    static const char format[] = "%5s %7s %5s%s %9s %10s %10s %-14s %4s %8s %s";
+    /* The call comes late, so that a long name pushes no number off the screen. */
+    static const char format[] = "%5s %7s %5s%s %9s %9s %9s %8s %5s %-14s %s";
     bool hosts = has_several_hosts(ranks), unheard = false, partial = false;
 
     add_line(table, LINE_HEADING,
-             alloc_printf(format, "RANK", "PID", "MPI%", " ", "CALLS/s", "SENT/s", "RECV/s", "CALL", "PEER",
-                          "AGE", hosts ? "HOST" : ""));
+             alloc_printf(format, "RANK", "PID", "MPI%", " ", "CALLS/s", "SENT/s", "RECV/s", "AGE", "PEER",
+                          "CALL", hosts ? "HOST" : ""));
     for (size_t i = 0; i < json_array_size(ranks); i++) {
         json_t *rank = json_array_get(ranks, i);
         bool timed = !isnan(top_number(rank, "mpi_percent")),
@@ -77,9 +78,9 @@ static void add_ranks(struct top_table *table, json_t *ranks)
                      number_at(rank, "mpi_percent", '%', "?").text, more ? "+" : " ",
                      number_at(rank, "calls_per_s", 'n', "?").text,
                      number_at(rank, "sent_per_s", 'b', "?").text,
-                     number_at(rank, "received_per_s", 'b', "?").text,
-                     text_at(rank, "call", timed ? "-" : "?").text, number_at(rank, "peer", '#', "").text,
-                     number_at(rank, "age_s", 's', "").text, hosts ? text_at(rank, "host", "?").text : ""));
+                     number_at(rank, "received_per_s", 'b', "?").text, number_at(rank, "age_s", 's', "").text,
+                     number_at(rank, "peer", '#', "").text, text_at(rank, "call", timed ? "-" : "?").text,
+                     hosts ? text_at(rank, "host", "?").text : ""));
     }
     if (unheard)
         add_line(table, LINE_PLAIN,

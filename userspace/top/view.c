@@ -98,6 +98,8 @@ static void draw(struct top_view *view)
     for (long i = 0; i < room && (size_t)(view->first_line + i) < table.lines.count; i++)
         put_line((int)i + 1, styles[table.lines.at[view->first_line + i].style],
                  table.lines.at[view->first_line + i].text);
+    if (!view->frame && !view->helping)
+        put_line(1, A_NORMAL, "Attaching...");
     for (int i = 0; view->helping && i < (int)COUNT_OF(help) && i < room; i++)
         put_line(i + 1, A_NORMAL, help[i]);
     char *status = alloc_printf("mpitrace-bpf top  %s  sorted by %s%s%s%s  h: help  q: quit",

@@ -6,6 +6,8 @@
 struct addon {
     /* Once, when the options are known. Non-zero, after a message, ends the command with that status. */
     int (*open)(struct addon *addon);
+    /* Once, when the processes that were running have their probes. Ticks may come before. */
+    void (*ready)(struct addon *addon);
     /* Gives the sink that takes the job's events in place of next, and that closes next. */
     struct sink *(*wrap)(struct addon *addon, struct job *job, struct sink *next);
     /*

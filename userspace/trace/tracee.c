@@ -72,6 +72,15 @@ void tracee_name_threads(struct tracee *tracee)
     }
 }
 
+void tracee_refresh_counts(struct tracee *tracee)
+{
+    struct tracer *tracer = ((struct rank *)tracee)->tracer;
+
+    traced_jobs_read_tallies(tracer);
+    VEC_EACH (at, tracer->ranks)
+        rank_save_counts(*at);
+}
+
 size_t tracee_open_requests(const struct tracee *tracee)
 {
     return ((const struct rank *)tracee)->resolver.requests.count;

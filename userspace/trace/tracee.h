@@ -19,6 +19,8 @@ struct tracee {
 uint32_t tracee_site(struct tracee *tracee, uint64_t address);
 /* The entry of job->threads for a thread id in the kernel's first PID namespace. */
 uint32_t tracee_thread(struct tracee *tracee, int32_t kernel_tid);
+/* Brings the counts of all ranks up to date. By themselves they lag, the more the longer a trace is. */
+void tracee_refresh_counts(struct tracee *tracee);
 size_t tracee_open_requests(const struct tracee *tracee);
 
 /* A thread that is inside an MPI call now. */

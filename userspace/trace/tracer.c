@@ -284,6 +284,8 @@ static int trace(struct loop *loop)
         return 1;
     }
     tell_ready(loop);
+    EACH_ADDON(addon, tracer, ready)
+    (*addon)->ready(*addon);
     run_loop(loop);
     gate_close(loop->gate);
     loop->gate = NULL;

@@ -27,7 +27,7 @@ struct top {
     struct top_view view;
     struct gatherer gatherer;
     int64_t interval_ns, due_ns;
-    bool had_ranks;
+    bool ready, had_ranks;
     int64_t count; /* of the frames that are left to show; 0 for no end */
 };
 
@@ -83,12 +83,19 @@ static bool show(struct top *top, json_t *frame)
     return top_view_show(&top->view, frame) && (!top->count || --top->count);
 }
 
+static void ready(struct addon *addon)
+{
+    ((struct top *)addon)->ready = true;
+}
+
 static bool tick(struct addon *addon, struct tracee *const *tracees, size_t count, int64_t now_ns)
 {
     struct top *top = (struct top *)addon;
 
     if (!top_view_poll(&top->view))
         return false;
+    if (!top->ready)
+        return true;
     /* The first job starts a new interval, so that its first view has figures. */
     if (count && !top->had_ranks) {
         gather_free(&top->gatherer);
@@ -117,7 +124,7 @@ static int watch_this_host(struct top *top)
 {
     struct addon *addons[] = {&top->addon, stuck_after_addon()};
 
-    top->addon = (struct addon){.tick = tick, .close = close_addon};
+    top->addon = (struct addon){.ready = ready, .tick = tick, .close = close_addon};
     top->settings.summary_only = top->settings.no_files = true;
     top->settings.follow = top->settings.name || !top->settings.pids.count;
     return tracer_run(&top->settings, addons, COUNT_OF(addons));
