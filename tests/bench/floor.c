@@ -1,4 +1,5 @@
-/* floor LIBRARY PID: the least that tracing can cost, an empty entry and return probe on Send and Recv. */
+/* floor LIBRARY P[,P...]: the least that tracing can cost, an empty entry and return probe on Send and Recv.
+ */
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -26,19 +27,24 @@ int main(int argc, char **argv)
     struct process process;
 
     if (!image || process_open(&process, (pid_t)strtol(argv[2], NULL, 10))) {
-        fputs("Usage: floor LIBRARY PID\n", stderr);
+        fputs("Usage: floor LIBRARY P[,P...]\n", stderr);
         return 2;
     }
     survey_image(&survey, image);
     for (const struct survey_point *at = survey.points; at < survey.points + survey.count; at++)
         if ((at->function == FN_Send || at->function == FN_Recv) && at->emulated)
             points[request.count++] = (struct probe_point){at->offset, 0};
-    request.pid = process.pid;
     request.program =
         bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "Dual MIT/GPL", nothing, COUNT_OF(nothing), &options);
-    int err = probes_attach(&probes, &request);
-    request.at_return = true;
-    if (err || probes_attach(&probes, &request) || !request.count) {
+    int err = !request.count;
+    for (const char *pid; !err && (pid = strsep(&argv[2], ","));) {
+        request.pid = (pid_t)strtol(pid, NULL, 10);
+        request.at_return = false;
+        err = probes_attach(&probes, &request);
+        request.at_return = true;
+        err = err ?: probes_attach(&probes, &request);
+    }
+    if (err) {
         fputs("floor: cannot attach; run it as root\n", stderr);
         return 1;
     }

@@ -205,7 +205,12 @@ part_attach() {
             END { printf " loader %.0f MB, rings %.0f MB,", kb / 1024, rings / 1024 }' "/proc/$watcher/smaps"
         release
         unwatch
-        echo " a traced Send $(awk '$1 == "Send" { print $2 }' job.out) ns"
+        printf ' a Send %s ns,' "$(awk '$1 == "Send" { print $2 }' job.out)"
+        hold "$ranks" "$(mpi_program openmpi4 timed_calls)"
+        watch "$ROOT/build/bench/floor" "$library" "$pids"
+        release
+        unwatch
+        echo " at the floor $(awk '$1 == "Send" { print $2 }' job.out) ns"
     done
 }
 

@@ -1,5 +1,6 @@
 #include "collect/cost.h"
 
+#include <math.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -8,7 +9,8 @@
 #include "target/maps.h"
 
 #define ROUNDS 8
-#define CALLS 32
+#define CALLS 24
+#define NEIGHBOURS 8
 
 int cost_emulated(void);
 int cost_stepped(void);
@@ -31,7 +33,7 @@ static double time_calls(int (*function)(void))
     return (double)best_ns / CALLS;
 }
 
-struct cost cost_measure(struct capture *capture)
+struct cost cost_measure(struct capture *capture, pid_t neighbour)
 {
     struct cost cost = {0};
     struct channel channel = {0};
@@ -51,6 +53,12 @@ struct cost cost_measure(struct capture *capture)
             cost.pair_ns = time_calls(cost_emulated);
             cost.stepped_ns = time_calls(cost_stepped) - cost.pair_ns;
         }
+        channel.pid = neighbour;
+        for (int added = 1; neighbour && !channel_attach(&channel, PROBES_CALLS, file, points, 1); added++)
+            if (added == NEIGHBOURS) {
+                cost.neighbour_ns = fmax(time_calls(cost_emulated) - cost.pair_ns, 0) / NEIGHBOURS;
+                break;
+            }
     }
     channel_close(&channel);
     io_close(&file);

@@ -305,6 +305,7 @@ static void take_call(struct resolver *resolver, struct caller *caller, const st
     event.value = function->class == CLASS_PCONTROL ? call->row.value : 0;
     apply_row(resolver, &call->row, &event);
     resolver->counts[COUNT_CALLS] += has_row;
+    resolver->further_rows += has_row && !first;
     if (event.flags & MPITRACE_PENDING)
         open_request(resolver, call, &event);
     else

@@ -25,7 +25,8 @@ struct resolver {
 
     int32_t rank; /* -1 until it is known */
     bool finalized;
-    bool incomplete; /* completions may have been missed, so an open request proves no leak */
+    bool incomplete;       /* completions may have been missed, so an open request proves no leak */
+    uint64_t further_rows; /* of calls that carry several messages */
     uint64_t counts[COUNT_LIMIT];
 
     bool comm_lingers; /* one was freed while requests were open, and some still are */

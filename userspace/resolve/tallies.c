@@ -63,6 +63,7 @@ void tallies_add_total(struct tallies *tallies, struct resolver *resolver, const
     }
     struct job_total *total = &job->totals.at[map_get(&tallies->totals, name) - 1];
     resolver->counts[COUNT_CALLS] += tally->rows;
+    resolver->further_rows += tally->rows - tally->calls;
     if (total->revision && total->calls == tally->calls && total->received_bytes == tally->received_bytes)
         return;
     *total = (struct job_total){.rank = resolver->rank,

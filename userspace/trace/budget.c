@@ -12,9 +12,11 @@
 double budget_overhead_ns(const struct rank *rank)
 {
     const struct slot *slot = rank->channel.slot;
+    const struct cost *cost = &rank->tracer->cost;
+    double neighbours = (double)MAX(rank->tracer->cost_ranks, 1) - 1;
 
-    return (double)slot->hits * rank->tracer->cost.pair_ns +
-           (double)slot->stepped_hits * rank->tracer->cost.stepped_ns;
+    return (double)slot->hits * (cost->pair_ns + neighbours * cost->neighbour_ns) +
+           (double)slot->stepped_hits * cost->stepped_ns;
 }
 
 static void warn(struct tracer *tracer, int64_t now_ns)

@@ -83,13 +83,16 @@ void closing_tell(const struct tracer *tracer, const struct traced_job *home)
 {
     const struct job *job = home->job;
     struct sums sums = {0};
-    char of_all[32] = "";
+    char of_all[32] = "", in_rows[64] = "";
 
     add_up(&sums, job);
     if (sums.ranks < (uint64_t)job->world_size)
         snprintf(of_all, sizeof of_all, " of %d", job->world_size);
-    log_info("%s: %llu rank%s%s, %s calls, %s lost, %s unresolved", job->name, (unsigned long long)sums.ranks,
-             sums.ranks == 1 ? "" : "s", of_all, units_count(sums.counts[COUNT_CALLS]).text,
+    if (home->further_rows && !(job->flags & JOB_SUMMARY_ONLY))
+        snprintf(in_rows, sizeof in_rows, " in %s rows", units_count(sums.counts[COUNT_CALLS]).text);
+    log_info("%s: %llu rank%s%s, %s calls%s, %s lost, %s unresolved", job->name,
+             (unsigned long long)sums.ranks, sums.ranks == 1 ? "" : "s", of_all,
+             units_count(sums.counts[COUNT_CALLS] - home->further_rows).text, in_rows,
              units_count(sums.counts[COUNT_LOST]).text, units_count(sums.counts[COUNT_UNRESOLVED]).text);
     tell_count(sums.counts[COUNT_INFERRED],
                "receives ignored their status: source, tag and size are inferred");

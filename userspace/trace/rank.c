@@ -316,6 +316,7 @@ void rank_end(struct rank *rank)
     rank->told_lost_ns = 0;
     rank_tell_losses(rank, rank->end_ns);
     rank_save_counts(rank);
+    rank->home->further_rows += rank->resolver.further_rows;
     rank->home->lost_tallies += rank->channel.slot->lost_tallies;
     if (rank->tracee.rank >= 0) {
         struct job_rank *entry = job_rank(job, rank->tracee.rank);

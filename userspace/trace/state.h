@@ -22,7 +22,7 @@ struct traced_job {
     bool is_open; /* some rank's number is known */
     size_t ranks; /* that are being traced */
     size_t leaks;
-    uint64_t lost_tallies;
+    uint64_t lost_tallies, further_rows;
     bool warned_of_cost, told_of_polls, told_of_hazard;
 };
 
@@ -66,7 +66,7 @@ struct tracer {
     size_t addon_count;
     struct capture *capture;
     struct cost cost;
-    bool has_cost;
+    size_t cost_ranks; /* the most that were traced at once */
     struct budget budget;
     struct patience patience;
     int epoll;

@@ -179,7 +179,7 @@ void traced_jobs_read_tallies(struct tracer *tracer)
             continue;
         reading.by_slot[slot->index] = *at;
         if (slot->mode & MODE_TALLY)
-            (*at)->resolver.counts[COUNT_CALLS] = 0;
+            (*at)->resolver.counts[COUNT_CALLS] = (*at)->resolver.further_rows = 0;
         any = true;
     }
     if (!any)

@@ -18,6 +18,7 @@
 
 #define DEFAULT_POLL_NS (20 * NS_PER_MS)
 #define TICK_NS (100 * NS_PER_MS)
+#define FEW_RANKS 4 /* so many add nothing worth measuring to each other's probes */
 #define EXIT_USAGE 2
 
 struct loop {
@@ -133,9 +134,14 @@ static bool keep_up(void *context)
 
 static void need_cost(struct tracer *tracer)
 {
-    if (!tracer->has_cost && tracer->ranks.count)
-        tracer->cost = cost_measure(tracer->capture);
-    tracer->has_cost |= tracer->ranks.count > 0;
+    size_t count = tracer->ranks.count;
+
+    if (count <= tracer->cost_ranks)
+        return;
+    if (!tracer->cost_ranks || (count > FEW_RANKS && tracer->cost_ranks <= FEW_RANKS))
+        tracer->cost = cost_measure(tracer->capture,
+                                    count > FEW_RANKS ? tracer->ranks.at[count - 1]->tracee.process.pid : 0);
+    tracer->cost_ranks = count;
 }
 
 static void end_ranks(struct tracer *tracer, bool all)
