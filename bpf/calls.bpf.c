@@ -87,7 +87,8 @@ GLOBAL int call_begin(struct slot *slot, struct thread *thread)
     const volatile struct descriptor *descriptor = descriptor_of(thread);
 
     thread->failed = thread->ended = thread->handle_count = 0;
-    if (!slot->settled)
+    /* Without return probes, what MPI_Init has set up shows at the next call. */
+    if (!slot->settled || (!slot->identified && slot->mode & MODE_ENTRY_ONLY))
         settle(slot);
     if (!slot->identified && descriptor->shape != SHAPE_INIT)
         world_send(slot, thread);

@@ -30,7 +30,7 @@ play() {
     need jq
     prepare "$1" planted "$2"
     shift 2
-    while [[ $1 == -* ]]; do options+=("$1") && shift; done
+    while [[ " $* " == *' -- '* ]]; do options+=("$1") && shift; done
     trace_job "${options[@]}" "$PROGRAM" "$@"
     report out
 }

@@ -98,11 +98,13 @@ request_never_completed 1 $(line_of '/* never completed')"
         "3,0,2 4,1,3 5,2,4 6,3,5"
 }
 
-@test "an untraced rank is named, and is not blamed on another" {
+@test "an untraced rank is named, and its delay is not blamed on the rank that passes it on" {
     play openmpi4 3 --ranks 1-2 -- chain 3 200
     assert_field '[.unmatched_messages, .matching.matched, [.ranks[].rank]]' '[3,3,[1,2]]'
     assert_note 'Not traced: rank 0'
-    assert_true 'all(.findings[]; .kind != "culprit") and all(.culprits[]; .caused_wait_s < 0.3)'
+    assert_field '.culprits[0] | [.rank, .function]' '[0,null]'
+    assert_field '.findings | length' 1
+    assert_grep '^\* Rank 0 made the others wait .* It was not traced itself' report.txt
 }
 
 @test "time in polls is MPI time" {

@@ -90,7 +90,8 @@ static void on_delay(void *context, const struct delay *delay)
     struct analysis *analysis = context;
     const struct filter *filter = analysis->results->filter;
     const struct wait *wait = &delay->wait;
-    bool shown = shows(analysis, wait->rank, wait->function, wait->begin_ns, wait->end_ns);
+    bool shown = delay->awaited.ns != NEVER &&
+                 shows(analysis, wait->rank, wait->function, wait->begin_ns, wait->end_ns);
     int64_t ns = shown ? filter_clip(filter, wait->begin_ns, wait->end_ns) : 0;
     int64_t begin_ns = filter->by_time ? MAX(wait->begin_ns, filter->begin_ns) : wait->begin_ns;
 

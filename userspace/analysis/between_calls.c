@@ -114,6 +114,8 @@ void between_calls_event(struct between_calls *between, const struct mpitrace_ev
     counters_event(between->counters, event);
     if (!shown)
         return;
+    if (event->kind > MPITRACE_GAP && event->kind != MPITRACE_COUNTER)
+        TABLE_AT(between->threads, event->thread)->thread = event->thread;
     switch (event->kind) {
     case MPITRACE_CALL:
         add_call(between, event);
@@ -169,7 +171,7 @@ static void list_threads(struct between_calls *between)
     VEC(uint64_t) keys = {0}; /* rank and thread */
 
     for (uint32_t i = 1; i < between->threads.count; i++)
-        if (between->threads.at[i].calls || between->threads.at[i].samples)
+        if (between->threads.at[i].calls || between->threads.at[i].thread)
             *VEC_PUSH(keys) = table_key((uint32_t)between->results->job->threads.at[i].rank, i);
     TABLE_SORT(keys, key_order);
     for (size_t i = 0; i < keys.count; i++) {

@@ -15,7 +15,7 @@
 
 /* A rank's entry into a call. */
 struct arrival {
-    int64_t ns; /* LONG_AGO: none */
+    int64_t ns; /* LONG_AGO: none; NEVER: the rank was not traced */
     uint32_t site;
     uint32_t rank : 23, function : 9;
 };

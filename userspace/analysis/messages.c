@@ -87,6 +87,9 @@ static void give_up(struct messages *messages, struct end *end)
     messages->lanes->counts->unmatched += !no_message && end_is_shown(messages->lanes, end);
     if (end->role == MPITRACE_RECV && !no_message && (end->peer < 0 || end->tag < 0))
         messages->lanes->of.at[end->rank].doubtful = true;
+    /* How long it waited is unknown, but the call's time excuses the rank when it is late itself. */
+    if (end->peer >= 0 && !lanes_trace(messages->lanes, end->peer) && !(end->flags & NO_MESSAGE))
+        end->need.last = (struct arrival){NEVER, 0, (uint32_t)end->peer, FN_NONE};
     end_settle(messages->lanes, end);
 }
 

@@ -69,6 +69,8 @@ static void describe_culprit(struct findings *findings, const struct results *re
     char **text = LAST_TEXT(findings);
     if (ns <= results->all.mpi_ns)
         append(text, ", %s of all MPI time", words_share((double)ns, (double)results->all.mpi_ns).text);
+    if (!cause->function)
+        return append(text, ", by holding up ranks that passed the delay on. It was not traced itself.");
     append(text, "; it arrives late %sat %s.",
            2 * (cause->caused_ns + cause->held_ns) < ns ? "above all " : "",
            words_call(job, cause->function, cause->site).text);
@@ -83,6 +85,9 @@ static void describe_culprit(struct findings *findings, const struct results *re
     if (rank && rank->poll_ns + rank->unseen_ns > rank->app_ns)
         append(text, " But it was polling or not seen for %s, so it may have been waiting itself.",
                TIME(rank->poll_ns + rank->unseen_ns));
+    else if (rank && filter_is_empty(results->filter) && rank->app_ns < moment_length(cause->worst) / 2)
+        append(text, " But it spent only %s outside MPI, so what slowed it lies in its earlier MPI calls.",
+               TIME(rank->app_ns));
 }
 
 struct burden {

@@ -29,7 +29,7 @@ static void note_ranks(struct findings *findings, const struct results *results)
     }
     char *list = rank_set_format(&untraced);
     if (untraced.ranges.count && !(job->flags & JOB_FROM_TEXT))
-        NOTE("Not traced: %s %.200s. Waiting for an untraced rank is MPI time, but is blamed on nobody.",
+        NOTE("Not traced: %s %.200s. Waiting for an untraced rank is MPI time, but is in no wait state.",
              strpbrk(list, ",-") ? "ranks" : "rank", list);
     if (late && results->has_waits)
         NOTE(job->flags & JOB_FROM_TEXT ? "The logs do not all hold the same stretch of the run."

@@ -52,7 +52,7 @@ static void print_causes(const struct sheet *sheet)
         table_share(&table, (double)cause->caused_ns, (double)results->all.wait_ns);
         table_time(&table, cause->passed_ns ? (double)cause->passed_ns : -1);
         table_time(&table, cause->held_ns ? (double)cause->held_ns : -1);
-        table_text(&table, function_get(cause->function)->name);
+        table_text(&table, cause->function ? function_get(cause->function)->name : "(not traced)");
         table_site(&table, sheet->job, cause->site);
     }
     table_print(&table, sheet->out);
