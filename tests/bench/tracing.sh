@@ -116,10 +116,10 @@ part_calls() {
 
 # application LABEL "KIND..." COMMAND...: the job's time from mpirun's start to its end, on 2 ranks.
 application() {
-    local label=$1 kinds=$2 name=b$SRANDOM run kind begin wrapper
+    local label=$1 ways=$2 name=b$SRANDOM run kind begin wrapper
     cp "$(command -v "$3")" "$name"
     for ((run = 0; run < runs; run++)); do
-        for kind in $kinds; do
+        for kind in $ways; do
             rm -rf out hpccoutf.txt
             wrapper=()
             case $kind in
@@ -135,7 +135,7 @@ application() {
                 size="$(calc "$(cat out/*.mpitrace | wc -c) / $(closing calls)" %.1f) bytes a call (target 12), $(closing calls) calls, $(closing lost) lost"
         done
     done
-    for kind in $kinds; do
+    for kind in $ways; do
         printf '  %-13s %6.2f /%6.2f s  %s /%s\n' "$kind" "$(best "$label.$kind")" "$(median "$label.$kind")" \
             "$(calc "$(best "$label.$kind") / $(best "$label.untraced")")" \
             "$(calc "$(median "$label.$kind") / $(median "$label.untraced")" %6.3f)"

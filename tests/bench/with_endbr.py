@@ -17,7 +17,8 @@ def main(library: str, copy: str, symbol: str) -> None:
     table, size, count = struct.unpack_from("<Q10xHH", image, 0x28)
     sections = [struct.unpack_from("<4xI8xQQQI", image, table + i * size) for i in range(count)]
     _, _, start, length, link = next(s for s in sections if s[0] == DYNAMIC_SYMBOLS)
-    entries = {at: struct.unpack_from("<I2xHQQ", image, at) for at in range(start, start + length, SYMBOL_BYTES)}
+    places = range(start, start + length, SYMBOL_BYTES)
+    entries = {at: struct.unpack_from("<I2xHQQ", image, at) for at in places}
     _, section, address, length = next(
         e for e in entries.values() if image.startswith(symbol.encode() + b"\0", sections[link][2] + e[0]))
     moved = address - len(ENDBR64)
