@@ -115,8 +115,15 @@ static void add_busiest(struct top_table *table, json_t *functions, json_t *pair
 
 void top_table_fill(struct top_table *table, json_t *frame, size_t busiest)
 {
-    json_t *jobs = json_object_get(frame, "jobs");
+    json_t *jobs = json_object_get(frame, "jobs"), *silent = json_object_get(frame, "silent_hosts");
+    char first[128];
 
+    escape_terminal(json_string_value(json_array_get(silent, 0)) ?: "?", first, sizeof first);
+    if (json_array_size(silent) == 1)
+        add_line(table, LINE_TITLE, alloc_printf("No word from %s.", first));
+    else if (json_array_size(silent))
+        add_line(table, LINE_TITLE,
+                 alloc_printf("No word from %s and %zu more hosts.", first, json_array_size(silent) - 1));
     if (!json_array_size(jobs))
         add_line(table, LINE_PLAIN, alloc_string("Waiting for an MPI job."));
     for (size_t i = 0; i < json_array_size(jobs); i++) {

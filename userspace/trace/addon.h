@@ -3,6 +3,8 @@
 
 #include "trace/tracee.h"
 
+struct outputs;
+
 struct addon {
     /* Once, when the options are known. Non-zero, after a message, ends the command with that status. */
     int (*open)(struct addon *addon);
@@ -22,5 +24,7 @@ struct addon {
     bool (*tick)(struct addon *addon, struct tracee *const *tracees, size_t count, int64_t now_ns);
     /* The last chance to send events. job_rank(job, rank)->end tells why it ends. */
     void (*end)(struct addon *addon, struct tracee *tracee);
+    /* A job's sinks have been closed, and its files are whole. */
+    void (*finish)(struct addon *addon, const struct outputs *files);
     void (*close)(struct addon *addon);
 };

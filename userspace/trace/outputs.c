@@ -16,7 +16,6 @@
 #include "store/writer.h"
 
 #define LOG_FOLDER "/dev/shm"
-#define SUMMARY_FOLDER "/var/log"
 #define MOST_NAME_TRIES 3600
 
 static void tell_folder_error(const char *path, int err)

@@ -7,6 +7,8 @@
 #include "trace/space.h"
 #include "trace/variables.h"
 
+#define SUMMARY_FOLDER "/var/log"
+
 /* Set the fields up to is_first, zero the rest, and call outputs_init. */
 struct outputs {
     struct sink sink;

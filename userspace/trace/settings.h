@@ -16,7 +16,8 @@ struct settings {
     struct rank_set ranks;
     int64_t duration_ns;
     bool follow;
-    int stop_fd; /* if positive: stop when it reaches its end, as a lost connection does */
+    int stop_fd;      /* if positive: stop when it reaches its end, as a lost connection does */
+    uint32_t session; /* not 0 if this is one of many hosts' loaders, and then the same on all */
 
     bool summary_only, entry_only, force_returns, exact_polls;
     double budget; /* a fraction */

@@ -138,6 +138,8 @@ void traced_job_leave(struct tracer *tracer, struct traced_job *home)
     home->sink->close(home->sink);
     if (home->is_open && !tracer->settings->no_files)
         closing_tell(tracer, home);
+    EACH_ADDON(addon, tracer, finish)
+    (*addon)->finish(*addon, &home->files);
     tracer->failed |= home->files.failed;
     capture_sweep(tracer->capture);
     outputs_free(&home->files);

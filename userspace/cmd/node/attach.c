@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cmd/commands.h"
 #include "cmd/node/tracing_options.h"
+#include "remote/options.h"
 
 enum {
     FOLLOW = 0x100,
@@ -56,7 +57,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
         settings->name = text;
         return 0;
     case ARGP_KEY_END:
-        if (!settings->name && !settings->pids.count && !settings->environment)
+        if (!settings->name && !settings->pids.count && !settings->environment && !remote_names_job())
             argp_error(state, "give the name of the ranks' program, or --pid");
         return 0;
     default:
@@ -74,7 +75,9 @@ int cmd_attach(int argc, char **argv)
                                      "or on Ctrl-C, which leaves the job running.\vExamples:\n"
                                      "  sudo mpitrace-bpf attach lmp\n"
                                      "  sudo mpitrace-bpf attach solver.py --duration 30 -o trace\n"
-                                     "  sudo mpitrace-bpf attach wrf.exe --summary-only --follow",
+                                     "  sudo mpitrace-bpf attach wrf.exe --summary-only --follow\n"
+                                     "  mpitrace-bpf attach lmp --hosts 'node[01-64]' --gather -o trace\n"
+                                     "  mpitrace-bpf attach --slurm-job 4711",
                               .children = tracing_options()};
     struct settings settings = {0};
 

@@ -30,7 +30,8 @@ int cmd_run(int argc, char **argv)
                                      "starts, and exit with its status."
                                      "\vExamples:\n"
                                      "  sudo mpitrace-bpf run -o trace -- mpirun -n 4 lmp -in in.melt\n"
-                                     "  sudo mpitrace-bpf run --sample --zone 'solve*' -- mpirun -n 8 ./app",
+                                     "  sudo mpitrace-bpf run --sample --zone 'solve*' -- mpirun -n 8 ./app\n"
+                                     "  mpitrace-bpf run --hostfile hosts -- mpirun --hostfile hosts ./app",
                               .children = tracing_options()};
     struct settings settings = {0};
 

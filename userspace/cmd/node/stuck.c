@@ -10,6 +10,8 @@
 #include "base/units.h"
 #include "cmd/commands.h"
 #include "cmd/node/job_options.h"
+#include "remote/fleet.h"
+#include "remote/worker.h"
 #include "stuck/observe.h"
 #include "stuck/print.h"
 
@@ -52,8 +54,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         log_set_verbose(true);
         break;
     case ARGP_KEY_END:
-        if ((options->settings.name || options->settings.pids.count || options->settings.environment) ==
-            (options->files.count > 0))
+        if ((options->settings.name || options->settings.pids.count || options->settings.environment ||
+             remote_names_job()) == (options->files.count > 0))
             argp_error(state, "name a job with NAME, --pid or --env, or else give --from");
         break;
     default:
@@ -93,6 +95,8 @@ static bool look_at_jobs(struct snapshots *snapshots, const struct options *opti
     find_jobs(&jobs, &options->settings);
     if (jobs.list.count)
         observe(snapshots, &jobs, options->window_ns);
+    else if (worker_session()) /* the job need not use every host */
+        log_debug("no rank is here");
     else if (jobs.without_mpi)
         log_error("no such process has loaded an MPI library; name the ranks' program, not their launcher");
     else if (options->settings.name)
@@ -100,7 +104,36 @@ static bool look_at_jobs(struct snapshots *snapshots, const struct options *opti
     else
         log_error("there is no such process on this host");
     found_jobs_free(&jobs);
-    return snapshots->jobs.count;
+    return snapshots->jobs.count || worker_session();
+}
+
+/* All look at the same time, so that no cycle is made of calls that never overlapped. Returns the exit
+ * status. */
+static int look_at_hosts(struct snapshots *snapshots, struct remote_options *remote)
+{
+    struct fleet fleet = {.options = remote, .together = true};
+    size_t answered = 0;
+
+    if (!fleet_open(&fleet))
+        return 1;
+    while (fleet_before(&fleet, LINK_DONE))
+        fleet_turn(&fleet, 100);
+    for (struct link *link = fleet.links; link < fleet.links + fleet.count; link++) {
+        FILE *in =
+            link->output.end && !link->failed ? fmemopen(link->output.at, link->output.end, "r") : NULL;
+        if (in && !snapshots_read(snapshots, in)) {
+            log_error("%s: its answer is not a snapshot. Install this version of mpitrace-bpf there",
+                      link->host);
+            link->failed = true;
+        }
+        if (in)
+            fclose(in);
+        answered += link->state == LINK_DONE && !link->failed;
+    }
+    if (answered && !snapshots->jobs.count && !fleet.stopping)
+        log_error("found no such MPI process on %zu host%s; name the ranks' program, not their launcher",
+                  answered, answered == 1 ? "" : "s");
+    return fleet_close(&fleet) || !snapshots->jobs.count;
 }
 
 int cmd_stuck(int argc, char **argv)
@@ -112,7 +145,8 @@ int cmd_stuck(int argc, char **argv)
         {"from", OPTION_FROM, "FILE", 0, "Join and judge snapshots; repeat it for each host", 0},
         {"verbose", 'v', NULL, 0, "Also show the threads' stacks", 0},
         {0}};
-    static const struct argp_child children[] = {{&job_options_argp, 0, NULL, 0}, {0}};
+    static const struct argp_child children[] = {
+        {&job_options_argp, 0, NULL, 0}, {&remote_argp, 0, REMOTE_HEADING, 1}, {0}};
     static const struct argp parser = {.options = flags,
                                        .children = children,
                                        .parser = parse_option,
@@ -121,12 +155,20 @@ int cmd_stuck(int argc, char **argv)
                                               "The job is neither stopped nor changed."
                                               "\vExamples:\n"
                                               "  sudo mpitrace-bpf stuck lmp\n"
-                                              "  sudo mpitrace-bpf stuck --json --pid 4711"};
+                                              "  sudo mpitrace-bpf stuck --json --pid 4711\n"
+                                              "  mpitrace-bpf stuck lmp --hostfile hosts"};
     struct options options = {.window_ns = OBSERVE_WINDOW_NS};
     struct snapshots snapshots = {0};
 
     argp_parse(&parser, argc, argv, 0, NULL, &options);
-    bool seen = options.files.count || look_at_jobs(&snapshots, &options);
+    struct remote_options *remote = remote_options_settle(&options.settings);
+    if (remote && options.files.count) {
+        log_error("--from reads snapshots that were taken before: leave out the hosts");
+        return EXIT_USAGE;
+    }
+    options.snapshot |= worker_session() != 0;
+    int status = remote ? look_at_hosts(&snapshots, remote) : 0;
+    bool seen = remote || options.files.count || look_at_jobs(&snapshots, &options);
     for (size_t i = 0; seen && i < options.files.count; i++)
         seen = read_snapshots(&snapshots, options.files.at[i]);
     for (size_t i = 0; seen && i < snapshots.jobs.count; i++) {
@@ -142,5 +184,5 @@ int cmd_stuck(int argc, char **argv)
     snapshots_free(&snapshots);
     VEC_FREE(options.files);
     VEC_FREE(options.settings.pids);
-    return seen ? 0 : 1;
+    return seen ? status : 1;
 }

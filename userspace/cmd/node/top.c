@@ -7,12 +7,15 @@
 #include "base/units.h"
 #include "cmd/commands.h"
 #include "cmd/node/job_options.h"
+#include "remote/fleet.h"
+#include "remote/worker.h"
 #include "stuck/stuck_after.h"
 #include "top/gather.h"
 #include "top/view.h"
 #include "trace/tracer.h"
 
 #define SHORTEST_INTERVAL_NS (200 * NS_PER_MS)
+#define FIRST_VIEW_PATIENCE_NS (5 * NS_PER_S)
 #define HALF_A_TICK_NS (50 * NS_PER_MS)
 
 enum {
@@ -130,6 +133,71 @@ static int watch_this_host(struct top *top)
     return tracer_run(&top->settings, addons, COUNT_OF(addons));
 }
 
+/* The newest frame that the host has sent since the last view, or NULL. */
+static json_t *take_frame(struct link *link)
+{
+    char *newest = NULL;
+    size_t length;
+
+    for (char *line; (line = bytes_line(&link->output, SIZE_MAX - 1, &length));)
+        newest = line;
+    return newest ? json_loads(newest, 0, NULL) : NULL;
+}
+
+/* A view needs a frame from each host. One that is an interval late is shown as silent, never with old
+ * values. */
+static bool has_view(const struct top *top, const struct fleet *fleet, int64_t *first_ns)
+{
+    size_t sent = 0, awaited = 0;
+    /* The first view waits for hosts that are still placing probes. */
+    int64_t patience_ns = top->interval_ns + (top->view.frame ? 0 : FIRST_VIEW_PATIENCE_NS);
+
+    for (const struct link *link = fleet->links; link < fleet->links + fleet->count; link++) {
+        bool has_frame = bytes_count(&link->output) &&
+                         memchr(link->output.at + link->output.start, '\n', bytes_count(&link->output));
+        sent += has_frame;
+        awaited += !has_frame && link->state < LINK_DONE;
+    }
+    *first_ns = sent ? *first_ns ?: clock_now_ns() : 0;
+    return sent && (!awaited || clock_now_ns() - *first_ns > patience_ns);
+}
+
+static json_t *join_frames(const struct top *top, struct fleet *fleet)
+{
+    json_t *frame = top_frame_new((double)top->interval_ns / NS_PER_S), *silent = json_array();
+
+    for (struct link *link = fleet->links; link < fleet->links + fleet->count; link++) {
+        json_t *part = take_frame(link);
+        if (part)
+            top_frame_join(frame, part);
+        else if (link->failed || link->state < LINK_DONE)
+            json_array_append_new(silent, json_string(link->host));
+        json_decref(part);
+    }
+    json_object_set_new(frame, "silent_hosts", silent);
+    return frame;
+}
+
+static int watch_hosts(struct top *top, struct remote_options *remote)
+{
+    struct fleet fleet = {.options = remote};
+    int64_t first_ns = 0;
+    bool goes_on = true;
+
+    if (!fleet_open(&fleet))
+        return 1;
+    while (goes_on && !fleet.stopping && fleet_before(&fleet, LINK_DONE)) {
+        fleet_turn(&fleet, 50);
+        goes_on = top_view_poll(&top->view);
+        if (goes_on && has_view(top, &fleet, &first_ns)) {
+            goes_on = show(top, join_frames(top, &fleet));
+            first_ns = 0;
+        }
+    }
+    top_view_close(&top->view);
+    return fleet_close(&fleet);
+}
+
 int cmd_top(int argc, char **argv)
 {
     static const struct argp_option options[] = {
@@ -141,7 +209,8 @@ int cmd_top(int argc, char **argv)
         {"json", OPTION_JSON, NULL, 0, "Print a line of JSON for each interval", 0},
         {"verbose", 'v', NULL, 0, "Tell what the kernel and the helpers report", 0},
         {0}};
-    static const struct argp_child children[] = {{&job_options_argp, 0, NULL, 0}, {0}};
+    static const struct argp_child children[] = {
+        {&job_options_argp, 0, NULL, 0}, {&remote_argp, 0, REMOTE_HEADING, 1}, {0}};
     static const struct argp parser = {.options = options,
                                        .parser = parse_option,
                                        .args_doc = "[NAME]",
@@ -150,7 +219,8 @@ int cmd_top(int argc, char **argv)
                                               "\vExamples:\n"
                                               "  sudo mpitrace-bpf top\n"
                                               "  sudo mpitrace-bpf top lmp --sort mpi\n"
-                                              "  sudo mpitrace-bpf top lmp --json --interval 10 >>lmp.jsonl",
+                                              "  sudo mpitrace-bpf top lmp --json --interval 10 >>lmp.jsonl\n"
+                                              "  mpitrace-bpf top --slurm-job 4711",
                                        .children = children};
     struct top top = {
         .view = {.kind = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) ? VIEW_SCREEN : VIEW_TEXT,
@@ -158,7 +228,12 @@ int cmd_top(int argc, char **argv)
         .interval_ns = NS_PER_S};
 
     argp_parse(&parser, argc, argv, 0, NULL, &top);
-    int status = watch_this_host(&top);
+    struct remote_options *remote = remote_options_settle(&top.settings);
+    if (worker_session()) { /* the leader counts the views */
+        top.view.kind = VIEW_JSON;
+        top.count = 0;
+    }
+    int status = remote ? watch_hosts(&top, remote) : watch_this_host(&top);
     VEC_FREE(top.settings.pids);
     return status;
 }

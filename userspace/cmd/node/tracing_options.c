@@ -7,6 +7,8 @@
 #include "base/units.h"
 #include "extras/extras.h"
 #include "flight/flight.h"
+#include "remote/lead.h"
+#include "remote/worker.h"
 #include "stuck/stuck_after.h"
 #include "trace/tracer.h"
 #include "trace/variables.h"
@@ -142,6 +144,8 @@ const struct argp_child *tracing_options(void)
                                                  {&extras_argp, 0, "Between MPI calls:", 3},
                                                  {&flight_argp, 0, "Hangs and the flight recorder:", 2},
                                                  {&stuck_after_argp, 0, NULL, 2},
+                                                 {&remote_argp, 0, REMOTE_HEADING, 5},
+                                                 {&remote_gather_argp, 0, NULL, 5},
                                                  {0}};
 
     for (size_t i = 0; variable_at(i); i++) {
@@ -158,9 +162,10 @@ void tracing_options_init(struct argp_state *state, struct settings *settings)
     state->child_inputs[0] = state->child_inputs[1] = settings;
 }
 
-int tracing_run(const struct settings *settings)
+int tracing_run(struct settings *settings)
 {
-    struct addon *addons[] = {flight_addon(), stuck_after_addon(), extras_addon()};
+    struct remote_options *remote = remote_options_settle(settings);
+    struct addon *addons[] = {worker_addon(), flight_addon(), stuck_after_addon(), extras_addon()};
 
-    return tracer_run(settings, addons, COUNT_OF(addons));
+    return remote ? lead_trace(remote, settings) : tracer_run(settings, addons, COUNT_OF(addons));
 }

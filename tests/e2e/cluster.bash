@@ -1,0 +1,157 @@
+# A cluster for one test: the login node "login" and the hosts n1, n2 and n3. Each host has network, UTS, PID and
+# mount namespaces, an sshd, and its own /dev/shm, /run, /var/log and /var/tmp. WORK is shared, as a home would be.
+# Their network is a bridge inside login's namespace, and leads nowhere else.
+# shellcheck shell=bash disable=SC2034  # the variables are for the tests
+
+declare -gA HOST_PID
+HOSTS=(n1 n2 n3)
+# alice may start the agent through sudo, and bob may not.
+ALICE=61001
+BOB=61002
+
+write_cluster_files() {
+    local user
+    mkdir -p "$CLUSTER"/{etc,bin,home/{alice,bob,root}}
+    cp "$MPITRACE" "$CLUSTER/bin/mpitrace-bpf"
+    ssh-keygen -q -t ed25519 -N '' -f "$CLUSTER/key"
+    (
+        cd "$CLUSTER/etc" || exit
+        printf '%s\n' "root:x:0:0::$CLUSTER/home/root:/bin/sh" "alice:x:$ALICE:$ALICE::$CLUSTER/home/alice:/bin/sh" \
+            "bob:x:$BOB:$BOB::$CLUSTER/home/bob:/bin/sh" >passwd
+        grep -v '^root:' /etc/passwd >>passwd
+        printf '%s:*:19000::::::\n' root alice bob >shadow
+        printf '%s\n' "alice:x:$ALICE:" "bob:x:$BOB:" | cat /etc/group - >group
+        printf '%s: files\n' passwd group shadow hosts >nsswitch.conf
+        printf '%s\n' '127.0.0.1 localhost' '10.77.0.100 login' '10.77.0.1 n1 first' '10.77.0.'{'2 n2','3 n3','4 n4'} >hosts
+        printf '%s\n' 'Defaults env_reset, use_pty, secure_path=/usr/local/bin:/usr/bin:/bin' 'root ALL=(ALL) ALL' \
+            'alice ALL=(root) NOPASSWD: /usr/local/bin/mpitrace-bpf agent' >sudoers
+        chmod 440 sudoers
+    )
+    printf '%s\n' 'IdentityFile ~/key' 'UserKnownHostsFile /dev/null' "GlobalKnownHostsFile $CLUSTER/known_hosts" \
+        'KexAlgorithms curve25519-sha256' >"$CLUSTER/ssh_config"
+    echo "* $(<"$CLUSTER/key.pub")" >"$CLUSTER/known_hosts"
+    printf '%s\n' "HostKey $CLUSTER/key" "AuthorizedKeysFile $CLUSTER/key.pub" 'StrictModes no' 'UsePAM no' \
+        'PasswordAuthentication no' 'KbdInteractiveAuthentication no' 'PidFile none' 'LogLevel ERROR' \
+        'SetEnv TMPDIR=/var/tmp' >"$CLUSTER/sshd_config"
+    for user in root:0 "alice:$ALICE" "bob:$BOB"; do
+        cp "$CLUSTER/key" "$CLUSTER/home/${user%:*}/"
+        chown -R "${user#*:}" "$CLUSTER/home/${user%:*}"
+    done
+}
+
+# boot NAME: the first process of a host. bash reaps the orphans.
+boot() {
+    local path
+    set -e
+    hostname "$1"
+    ip link set lo up
+    for path in /dev/shm /run /var/log /var/tmp; do mount -t tmpfs none "$path"; done
+    chmod 755 /run /var/log
+    for path in "$CLUSTER"/etc/*; do mount --bind "$path" "/etc/${path##*/}"; done
+    mount --bind "$CLUSTER/ssh_config" /etc/ssh/ssh_config
+    mount --bind "$CLUSTER/bin" /usr/local/bin
+    mkdir -m 755 /run/sshd
+    [[ $1 == login ]] || /usr/sbin/sshd -f "$CLUSTER/sshd_config" -E "$CLUSTER/$1.sshd"
+    touch "$CLUSTER/$1.up"
+    sleep 900 &
+    wait
+}
+
+# on HOST COMMAND...: runs it there as root, in this folder.
+on() {
+    local pid=${HOST_PID[$1]} spaces=(--net --uts --mount)
+    [[ $1 == login ]] || spaces+=(--pid)
+    nsenter --target "$pid" "${spaces[@]}" --wdns="$PWD" "${@:2}"
+}
+
+# log_in USER: sets LOGIN, so that "${LOGIN[@]}" COMMAND... becomes that command, run by USER on the login node.
+log_in() {
+    LOGIN=(nsenter --target "${HOST_PID[login]}" --net --uts --mount --wdns="$WORK"
+        setpriv --reuid "$1" --regid "$1" --clear-groups env -i --default-signal=INT,QUIT "HOME=$CLUSTER/home/$1"
+        PATH=/usr/local/bin:/usr/bin:/bin TMPDIR=/var/tmp "SLURM_CONF=$CLUSTER/slurm.conf")
+}
+
+start_cluster() {
+    local host number=0 first
+    need root ip /usr/sbin/sshd ssh sudo
+    PATH=$PATH:/usr/sbin
+    CLUSTER=$WORK/cluster
+    chmod 1777 "$WORK"
+    write_cluster_files
+    first=(env -i "PATH=/usr/sbin:/usr/bin:/sbin:/bin" "CLUSTER=$CLUSTER" bash -c "$(declare -f boot); boot \$0")
+    start login unshare --net --uts --mount "${first[@]}" login
+    HOST_PID[login]=$PID
+    for host in "${HOSTS[@]}"; do
+        start "$host" unshare --net --uts --mount --pid --fork --mount-proc "${first[@]}" "$host"
+        HOST_PID[$host]=$PID
+    done
+    wait_for test -e "$CLUSTER/login.up"
+    on login ip -batch - <<<$'link add switch type bridge\naddr add 10.77.0.100/24 dev switch\nlink set switch up'
+    for host in "${HOSTS[@]}"; do
+        wait_for test -e "$CLUSTER/$host.up"
+        HOST_PID[$host]=$(descendants "${HOST_PID[$host]}" | sed -n 1p)
+        on login ip link add "to-$host" up master switch type veth peer name eth0 netns "${HOST_PID[$host]}"
+        on "$host" ip -batch - <<<"addr add 10.77.0.$((++number))/24 dev eth0"$'\nlink set eth0 up'
+    done
+    log_in alice
+}
+
+# cluster_job LIBRARY PROGRAM: like prepare, for two ranks on each of JOB_HOSTS (all unless set), over TCP.
+cluster_job() {
+    local hosts=${JOB_HOSTS:-n1 n2 n3} launcher
+    prepare "$1" "$2" 1
+    read -ra hosts <<<"$hosts"
+    case $1 in
+    openmpi*)
+        launcher=$TEST_PREFIX/openmpi5/bin/mpirun
+        [[ $1 == openmpi5 ]] || launcher=mpirun.openmpi
+        printf '%s slots=2\n' "${hosts[@]}" >hostfile
+        MPIRUN=("$launcher" --hostfile hostfile --bind-to none --mca mpi_yield_when_idle 1 --mca btl "self,tcp"
+            --mca btl_tcp_if_include eth0 --mca pml "${PML:-ob1}" --mca osc ^ucx)
+        [[ -z ${GATE-} ]] || MPIRUN+=(-x "GATE=$GATE")
+        ;;
+    mpich4)
+        printf '%s:2\n' "${hosts[@]}" >hostfile
+        MPIRUN=(mpiexec.mpich -f hostfile -genv UCX_TLS "tcp,self" ${GATE:+-genv GATE "$GATE"})
+        ;;
+    esac
+    MPIRUN=(timeout -k 5 120 "${MPIRUN[@]}")
+}
+
+start_cluster_job() {
+    start job "${LOGIN[@]}" "${MPIRUN[@]}" nice -n 10 "$PROGRAM" "$@"
+    JOB=$PID
+}
+
+# lead ARGUMENT...: like start_tracer, on the login node.
+lead() {
+    start tracer "${LOGIN[@]}" mpitrace-bpf "$@"
+    TRACER=$PID
+    await_ready "$TRACER" tracer.err
+}
+
+# disk HOST PATH: prints where that host's PATH is seen from here.
+disk() { echo "/proc/${HOST_PID[$1]}/root$2"; }
+
+# processes_on HOST NAME: prints the ids, as they are here, of the host's processes of that name.
+processes_on() {
+    local pid
+    for pid in $(pgrep --ns "${HOST_PID[$1]}" --nslist pid -x "$2"); do ended "$pid" || echo "$pid"; done
+}
+
+no_loader_on() {
+    local host
+    for host; do [[ -z $(processes_on "$host" mpitrace-bpf) ]] || return; done
+}
+
+# pairs FILE: prints a summary's hosts, ranks, counts and bytes.
+pairs() { awk 'NR > 1 { print $1, $2, $3, $4, $7, $8 }' "$1"; }
+
+# ring_pairs RANKS ROUNDS: prints the same for tests/programs/ring.c, with two ranks on each host.
+ring_pairs() {
+    local rank next
+    for ((rank = 0; rank < $1; rank++)); do
+        next=$(((rank + 1) % $1))
+        echo "n$((rank / 2 + 1)) $rank n$((next / 2 + 1)) $next $2 $(($2 * 64))"
+    done
+}
