@@ -118,8 +118,19 @@ int on_call(struct registers *user)
 {
     struct extras_process *process = this_process();
     __u64 cookie = bpf_get_attach_cookie(user), thread = bpf_get_current_pid_tgid(), result = user->di;
-    struct extras_stack *stack = process ? reserve(process, sizeof *stack, cookie, user) : NULL;
 
+    if (!process)
+        return 0;
+    /* MPI starts with tens of thousands of allocations, in all ranks at once, which no ring would hold. */
+    if (cookie & EXTRAS_ALLOCATES && mpi_starts_or_ends(process)) {
+        struct extras_record *old =
+            cookie & EXTRAS_REALLOC ? reserve(process, sizeof *old, EXTRAS_FREE, user) : NULL;
+
+        if (old)
+            bpf_ringbuf_submit(old, BPF_RB_NO_WAKEUP);
+        return 0;
+    }
+    struct extras_stack *stack = reserve(process, sizeof *stack, cookie, user);
     if (!stack)
         return 0;
     if (cookie & EXTRAS_POSIX_MEMALIGN)

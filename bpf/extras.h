@@ -4,11 +4,12 @@
 #include <linux/types.h>
 
 #define EXTRAS_RING_BYTES (32 << 20)
+#define EXTRAS_ALLOCS_RING_BYTES (128 << 20)
 #define EXTRAS_MAX_PROCESSES 4096
 #define EXTRAS_MAX_FRAMES 96
 #define EXTRAS_PAGE 4096
 #define EXTRAS_COPY_PAGES 16
-#define EXTRAS_SHORT_COPY_PAGES 3 /* when the ring is filling up */
+#define EXTRAS_LIFE_PROBES 4
 
 /* What a probe stands for. One instruction can be several of the first three. */
 enum extras_role {
@@ -36,7 +37,8 @@ enum extras_role {
 struct extras_process {
     __u64 space; /* names its address space in the keys of rules */
     __u64 sent;
-    __u64 lost; /* records that the ring had no room for */
+    __u64 lost;                     /* records that the ring had no room for */
+    __u64 life[EXTRAS_LIFE_PROBES]; /* where MPI_Init, MPI_Finalize and their kin have return probes */
 } __attribute__((aligned(64)));
 
 struct extras_rule_key {

@@ -2,12 +2,13 @@
 #pragma once
 
 #define MAX_RETURN_PROBES 64 /* the kernel's limit for one thread */
+#define MAX_INNER_PROBES 4   /* of ours, inside an MPI call */
 #define RED_ZONE 128
 #define INT3 0xcc
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct return_instance {
-    unsigned long stack, orig_ret_vaddr;
+    unsigned long func, stack, orig_ret_vaddr;
     struct return_instance *next;
 };
 
@@ -27,11 +28,18 @@ struct uprobes_state {
 
 struct mm_struct {
     struct uprobes_state uprobes_state;
+    unsigned long start_stack;
+};
+
+struct thread_struct {
+    unsigned long fsbase;
 };
 
 struct task_struct {
     struct mm_struct *mm;
     struct uprobe_task *utask;
+    struct task_struct *group_leader;
+    struct thread_struct thread;
 };
 #pragma clang attribute pop
 
@@ -60,6 +68,28 @@ static __always_inline struct return_instance *newest_return_probe(void)
     struct task_struct *task = this_task();
 
     return BPF_CORE_READ(task, utask, return_instances);
+}
+
+static __always_inline bool runs_life_call(struct task_struct *task, const struct extras_process *process)
+{
+    struct return_instance *each = BPF_CORE_READ(task, utask, return_instances);
+
+    for (int i = 0; each && i < MAX_INNER_PROBES; i++, each = BPF_CORE_READ(each, next)) {
+        __u64 probe = BPF_CORE_READ(each, func);
+
+        for (int j = 0; j < EXTRAS_LIFE_PROBES; j++)
+            if (probe == process->life[j])
+                return true;
+    }
+    return false;
+}
+
+/* Whether this thread or the main one is in MPI_Init or MPI_Finalize. */
+static __always_inline bool mpi_starts_or_ends(const struct extras_process *process)
+{
+    struct task_struct *task = this_task(), *leader = BPF_CORE_READ(task, group_leader);
+
+    return runs_life_call(task, process) || (leader != task && runs_life_call(leader, process));
 }
 
 /* The return address at this place in the stack, or 0. Not static, so that it is verified only once. */
@@ -128,6 +158,17 @@ static __always_inline bool send_with_copy(const struct extras_stack *stack, __u
     return true;
 }
 
+/* From sp to the top of its stack. Every thread but the main one has its own variables just above that. */
+static __always_inline __u64 pages_in_use(__u64 sp)
+{
+    struct task_struct *task = this_task();
+    __u64 start = (sp - RED_ZONE) & -(__u64)EXTRAS_PAGE;
+    __u64 in_main = BPF_CORE_READ(task, mm, start_stack) - start;
+    __u64 in_other = BPF_CORE_READ(task, thread.fsbase) - start;
+
+    return (in_main < in_other ? in_main : in_other) / EXTRAS_PAGE + 1;
+}
+
 /* Walks the stack and gives up the record, which was reserved in the ring. */
 static __always_inline void send_stack(struct extras_stack *stack, __u64 space, __u64 trampoline)
 {
@@ -136,12 +177,20 @@ static __always_inline void send_stack(struct extras_stack *stack, __u64 space, 
     stack->copy_start = 0;
     stack->walk = walk(stack, space, trampoline);
     if (stack->walk == EXTRAS_WALK_NO_RULE) {
-        __u64 used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+        __u64 eighths =
+            8 * bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) / bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE);
+        __u64 pages = pages_in_use(stack->sp);
+        /* Allocations come in bursts, which must leave room for the records and for the samples' copies. */
+        bool is_sample = stack->head.roles & EXTRAS_SAMPLE;
 
-        if (used < EXTRAS_RING_BYTES / 8)
+        if (eighths >= (is_sample ? 7 : 5))
+            copied = false;
+        else if (pages <= 2)
+            copied = send_with_copy(stack, trampoline, 2);
+        else if (pages <= 4 || (!is_sample && eighths >= 2))
+            copied = send_with_copy(stack, trampoline, 4);
+        else
             copied = send_with_copy(stack, trampoline, EXTRAS_COPY_PAGES);
-        else if (used < EXTRAS_RING_BYTES / 4 * 3)
-            copied = send_with_copy(stack, trampoline, EXTRAS_SHORT_COPY_PAGES);
     }
     if (copied)
         bpf_ringbuf_discard(stack, BPF_RB_NO_WAKEUP);

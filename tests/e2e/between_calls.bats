@@ -3,11 +3,14 @@
 # shellcheck disable=SC2016  # the conditions are awk's
 
 load helpers
+load ../pictures/pictures
 
-# record MODE OPTION...
+# record "MODE..." OPTION...
 record() {
-    prepare openmpi4 between "${RANKS:-2}" -O2
-    trace_job "${@:2}" -- "$PROGRAM" "$1"
+    local modes
+    read -ra modes <<<"$1"
+    prepare "${LIBRARY:-openmpi4}" between "${RANKS:-2}" -O2
+    trace_job "${@:2}" -- "$PROGRAM" "${modes[@]}"
     dump
 }
 
@@ -28,10 +31,10 @@ assert_between() {
     ((n >= $1 && n <= $2)) || fail "$n events, not $1 to $2: $3"
 }
 
+# check_zones RANK...
 check_zones() {
     local rank
-    record zones --zone 'app::*' --frame Solver::step
-    for rank in 0 1; do
+    for rank; do
         assert_count "rank == $rank && kind == \"zone\" && state == \"ended\"" $((20 + 47 + 5 + 1000))
         assert_count "rank == $rank && kind == \"frame\" && name == \"app::Solver::step\"" 20
         assert_count "rank == $rank && name == \"app::inner\" && value == 1 && ns >= 1e6" 40
@@ -45,8 +48,10 @@ check_zones() {
     done
 }
 
-@test "zones nest, recurse and run on named threads; frames and marks are kept" { check_zones; }
-@test "zones with perf-event probes" { MPITRACE_BPF_PROBES=perf check_zones; }
+@test "zones nest, recurse and run on named threads; frames and marks are kept" {
+    record zones --zone 'app::*' --frame Solver::step
+    check_zones 0 1
+}
 
 @test "exceptions, longjmp and tail calls pass zones unharmed, and get no false time" {
     RANKS=1 record exits --zone thrower --zone jumper --zone tail
@@ -129,21 +134,55 @@ check_zones() {
     done
 }
 
+# check_allocs RANKS
 check_allocs() {
     local bytes
-    record allocs --allocs
     for bytes in 1000 200000 30 640 70 5; do
-        assert_count "kind == \"alloc\" && name ~ /churn;/ && value == $bytes" 200
-        assert_count "kind == \"free\" && name ~ /churn;/ && value == $bytes" 200
+        assert_count "kind == \"alloc\" && name ~ /churn;/ && value == $bytes" $((100 * $1))
+        assert_count "kind == \"free\" && name ~ /churn;/ && value == $bytes" $((100 * $1))
     done
-    assert_count 'name ~ /churn;/' 2400
-    assert_count 'kind == "alloc" && name ~ /;main;allocs;leak;$/ && value == 1001' 200
+    assert_count 'name ~ /churn;/' $((1200 * $1))
+    assert_count 'kind == "alloc" && name ~ /;main;allocs;leak;$/ && value == 1001' $((100 * $1))
     assert_count 'kind == "free" && name ~ /leak;/' 0
     assert_count 'kind == "lost" && value > 0' 0
+    # The first thing that main does, in a library that is loaded after MPI's.
+    assert_count 'kind == "alloc" && name ~ /;main;$/ && value == 4321' "$1"
+    assert_count 'kind == "alloc" && name ~ /MPI_(Init|Finalize)/' 0
 }
 
-@test "allocations of every kind, their frees, and a leak" { check_allocs; }
-@test "allocations with perf-event probes" { MPITRACE_BPF_PROBES=perf check_allocs; }
+@test "allocations of every kind, their frees, and a leak" {
+    record allocs --allocs
+    check_allocs 2
+}
+
+@test "zones and allocations on MPICH, with perf-event probes" {
+    MPITRACE_BPF_PROBES=perf LIBRARY=mpich4 RANKS=1 record "zones allocs" --zone 'app::*' --frame Solver::step --allocs
+    check_zones 0
+    check_allocs 1
+}
+
+@test "all of it reaches the report, the timeline, Perfetto and folded stacks" {
+    need jq xmllint
+    need_perfetto
+    RANKS=1 record "zones locks allocs burn" --zone app::inner --frame Solver::step --locks --allocs --sample=500
+    assert_equal "$("$MPITRACE" report --json out | jq -c '[(.zones[0], .frames[0] | .name, .count), [.marks[].count],
+        (.locks[] | select(.symbol == "take").count), (.allocs[] | select(.symbol == "leak").live_bytes),
+        (.samples[] | select(.symbol == "burn").exclusive > 50), ([.counters[].name] | sort)]')" \
+        '["app::inner",47,"app::Solver::step",20,[10,10],5,100100,true,["live heap bytes","resident memory"]]'
+    "$MPITRACE" render out -o out.svg
+    texts out.svg >labels
+    for label in zones frames locks samples marks 'side &lt;b&gt;'; do assert_grep "$label" labels; done
+    "$MPITRACE" export --format perfetto out -o trace
+    assert_equal "$(perfetto trace \
+        "select category, count(*) from slice where category in ('zone', 'frame', 'mark') group by 1" \
+        "select count(*) from slice where category = 'lock' and extract_arg(arg_set_id, 'debug.stack') glob 'take*'" \
+        "select count(*) > 50 from slice where category = 'sample' and name = 'burn'" \
+        "select name from counter_track where name glob '* [lr]*' order by 1")" \
+        "$(lines "frame 19" "mark 20" "zone 47" 5 1 "rank 0 live heap bytes" "rank 0 resident memory")"
+    "$MPITRACE" export --format folded out -o folded
+    assert_equal "$(awk '/;main;.*burn [0-9]+$/ { n += $NF } END { print n }' folded)" \
+        "$(count 'kind == "sample" && name ~ /;main;.*burn;$/')"
+}
 
 @test "resident memory is recorded without being asked for" {
     RANKS=1 record grow --no-logs
@@ -159,8 +198,9 @@ check_allocs() {
     dump
     assert_grep 'for 250 steps' tracer.out
     # One for each step, and one to set up.
-    assert_count 'kind == "zone" && name == "LAMMPS_NS::PairLJCut::compute" && state == "ended"' 251
-    assert_match "$("$MPITRACE" report --json out | jq -r '.samples[0].symbol')" 'PairLJCut::compute$'
+    assert_equal "$("$MPITRACE" report --json out | jq -c '[.samples[0].symbol, .zones[0].name, .zones[0].count]')" \
+        '["LAMMPS_NS::PairLJCut::compute","LAMMPS_NS::PairLJCut::compute",251]'
+    assert_between 200 251 'kind == "zone" && state == "ended"' # it ends in a tail call
     assert_count 'kind == "sample" && name ~ /PairLJCut::compute;$/ && name !~ /Input::file;.*Verlet::/' 0
 }
 
@@ -170,4 +210,6 @@ check_allocs() {
         run -2 "$MPITRACE" attach nothing "$option"
         assert_match "$output" "${option%=*} (takes|needs)"
     done
+    run -2 "$MPITRACE" attach nothing --sample --summary-only
+    assert_match "$output" "cannot go with --sample"
 }

@@ -1,4 +1,4 @@
-/* between MODE: known work between MPI calls. Build with -O2, which leaves out frame pointers. */
+/* between MODE...: known work between MPI calls. Build with -O2, which leaves out frame pointers. */
 #include <atomic>
 #include <csetjmp>
 #include <cstdint>
@@ -293,17 +293,19 @@ int main(int argc, char **argv)
     const struct {
         const char *name;
         void (*run)();
-    } modes[] = {{"zones", zones},     {"exits", exits}, {"plugin", plugin},
-                 {"samples", samples}, {"locks", locks}, {"allocs", allocs},
-                 {"grow", grow},       {"flood", flood}, {"wait", app::waiting}};
+    } modes[] = {{"zones", zones},       {"exits", exits},           {"plugin", plugin}, {"samples", samples},
+                 {"locks", locks},       {"allocs", allocs},         {"grow", grow},     {"flood", flood},
+                 {"wait", app::waiting}, {"burn", [] { burn(200); }}};
     int provided;
 
+    kept = malloc(4321);
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     gate("start", rank);
-    for (const auto &mode : modes)
-        if (argc > 1 && !strcmp(argv[1], mode.name))
-            mode.run();
+    for (int i = 1; i < argc; i++)
+        for (const auto &mode : modes)
+            if (!strcmp(argv[i], mode.name))
+                mode.run();
     MPI_Finalize();
     return 0;
 }

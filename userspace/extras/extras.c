@@ -64,6 +64,8 @@ static int load(struct extras *extras)
     bpf_program__set_autoload(bpf->progs.on_call, awaits);
     if (!awaits && !options->sample_hz)
         bpf_map__set_max_entries(bpf->maps.rules, 1);
+    if (options->wishes.allocs)
+        bpf_map__set_max_entries(bpf->maps.ring, EXTRAS_ALLOCS_RING_BYTES);
     int err = probes_prepare(bpf->progs.on_place);
     err = err ? err : probes_prepare(bpf->progs.on_call);
     err = err ? err : probes_prepare(bpf->progs.on_return);
@@ -83,10 +85,9 @@ static int load(struct extras *extras)
 static int open_addon(struct addon *addon)
 {
     struct extras *extras = (struct extras *)addon;
-    const struct extras_options *options = extras->shared.options = extras_options();
-    const struct wishes *wishes = &options->wishes;
 
-    if (!options->sample_hz && !wishes->pattern_count && !wishes->locks && !wishes->allocs)
+    extras->shared.options = extras_options();
+    if (!extras_are_on())
         return 0;
     int err = load(extras);
     if (err)
@@ -102,10 +103,6 @@ static void begin(struct addon *addon, struct tracee *tracee)
 
     if (!extras->ring)
         return;
-    if (tracee->job->flags & JOB_SUMMARY_ONLY) {
-        notes_add(tracee->job, "--summary-only records no samples, zones, frames, locks or allocations.");
-        return;
-    }
     if (extras->ranks.count == EXTRAS_MAX_PROCESSES) {
         notes_add(tracee->job, "Samples, zones, frames, locks and allocations cover only %d ranks of a host.",
                   EXTRAS_MAX_PROCESSES);
@@ -123,6 +120,18 @@ static void begin(struct addon *addon, struct tracee *tracee)
     if (bpf_map_update_elem(bpf_map__fd(extras->bpf->maps.slots), &tracee->kernel_pid, &slot, BPF_ANY))
         notes_add(tracee->job, "A rank has no samples, zones, frames, locks or allocations: %s.",
                   strerror(errno));
+}
+
+/* The loader maps MPI before libc and others, whose functions run before a later look could find them. */
+static bool held(struct addon *addon, struct tracee *tracee)
+{
+    struct extras *extras = (struct extras *)addon;
+    struct extras_rank *rank = map_get_pointer(&extras->ranks, (uint32_t)tracee->kernel_pid);
+
+    if (!rank || !wishes_need_probes(&extras->shared.options->wishes))
+        return false;
+    extras_rank_scan(rank);
+    return true;
 }
 
 static void poll_ring(struct addon *addon)
@@ -181,6 +190,7 @@ struct addon *extras_addon(void)
 {
     static struct extras extras = {.addon = {.open = open_addon,
                                              .begin = begin,
+                                             .held = held,
                                              .poll = poll_ring,
                                              .tick = tick,
                                              .end = end,

@@ -9,3 +9,4 @@ extern const struct argp extras_argp;
 
 /* Does what the options asked for. Without any, it records only each rank's resident memory. */
 struct addon *extras_addon(void);
+bool extras_are_on(void);

@@ -80,6 +80,11 @@ static const struct argp_option option_table[] = {
 
 const struct argp extras_argp = {.options = option_table, .parser = parse};
 
+bool extras_are_on(void)
+{
+    return options.sample_hz || wishes_need_probes(&options.wishes);
+}
+
 const struct extras_options *extras_options(void)
 {
     return &options;

@@ -131,13 +131,13 @@ static void attach_file(struct placement *placement, int fd, const char *path)
                   strerror(-err));
 }
 
-static bool has_lost_code(const struct maps *before, const struct maps *now)
+static bool has_other_code(const struct maps *some, const struct maps *others)
 {
-    for (size_t i = 0; i < before->list.count; i++) {
-        const struct mapping *old = &before->list.at[i], *same = maps_find(now, old->start);
+    for (size_t i = 0; i < some->list.count; i++) {
+        const struct mapping *one = &some->list.at[i], *same = maps_find(others, one->start);
 
-        if (old->executable &&
-            (!same || same->inode != old->inode || same->start - same->offset != old->start - old->offset))
+        if (one->executable &&
+            (!same || same->inode != one->inode || same->start - same->offset != one->start - one->offset))
             return true;
     }
     return false;
@@ -151,11 +151,10 @@ bool placement_scan(struct placement *placement)
 
     if (maps_read(&maps, process))
         return false;
-    bool lost = has_lost_code(&placement->maps, &maps);
+    bool changed = has_other_code(&placement->maps, &maps) || has_other_code(&maps, &placement->maps);
     maps_free(&placement->maps);
     placement->maps = maps;
-    for (size_t i = 0; i < maps.list.count && (wishes->pattern_count || wishes->locks || wishes->allocs);
-         i++) {
+    for (size_t i = 0; i < maps.list.count && wishes_need_probes(wishes); i++) {
         const struct mapping *mapping = &maps.list.at[i];
         uint64_t key = map_mix(mapping->device, mapping->inode);
         int fd = mapping->executable && !map_get(&placement->files, key) ? maps_open(process, mapping) : -1;
@@ -166,7 +165,7 @@ bool placement_scan(struct placement *placement)
         attach_file(placement, fd, mapping->path);
         io_close(&fd);
     }
-    return lost;
+    return changed;
 }
 
 void placement_want_landing(struct placement *placement, uint64_t address)

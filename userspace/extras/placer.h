@@ -31,7 +31,7 @@ struct placement {
     uint32_t roles;   /* of all its probes */
 };
 
-/* Probes the files that are new. True if code has been unmapped since the last call. */
+/* Probes the files that are new. True if code has come or gone since the last call. */
 bool placement_scan(struct placement *placement);
 void placement_want_landing(struct placement *placement, uint64_t address);
 /* Probes the return addresses that were wanted, and leaves no helper running. */

@@ -20,6 +20,11 @@ struct wishes {
     char patterns[PLAN_MAX_PATTERNS][PLAN_NAME_BYTES];
 };
 
+static inline bool wishes_need_probes(const struct wishes *wishes)
+{
+    return wishes->pattern_count || wishes->locks || wishes->allocs;
+}
+
 /* The helper gets the wishes once, and then these, each with a file. */
 struct plan_question {
     /*

@@ -50,6 +50,9 @@ void extras_rank_open(struct extras_rank *rank, struct extras_shared *shared, st
                                  .runtime.outlet = &rank->outlet,
                                  .scan_period_ns = FIRST_SCAN_NS};
     kernel->space = ++shared->spaces;
+    uint64_t life[EXTRAS_LIFE_PROBES];
+    for (size_t i = tracee_life_probes(tracee, life, COUNT_OF(life)); i-- > 0;)
+        kernel->life[i] = life[i];
     if (options->sample_hz || options->wishes.locks || options->wishes.allocs)
         unwinder_open(&rank->unwinder, tracee, shared->rules, kernel->space);
     if (options->wishes.locks || options->wishes.allocs) {
@@ -101,6 +104,8 @@ void extras_rank_take(struct extras_rank *rank, const struct extras_record *reco
     uint32_t stack = bytes > sizeof *record ? unwinder_take(&rank->unwinder, (const void *)record, bytes) : 0;
 
     rank->received++;
+    rank->tracee->other_hits++;
+    rank->tracee->other_stepped_hits += !!(record->roles & EXTRAS_RET);
     /* What is open may have ended among the lost records, and must not be paired with a later end. */
     if (record->lost > rank->lost_seen) {
         rank->lost_seen = record->lost;
@@ -139,16 +144,22 @@ static void report_losses(struct extras_rank *rank, uint64_t unread)
               rank->shared->options->wishes.allocs ? " and live bytes may be wrong" : "");
 }
 
+void extras_rank_scan(struct extras_rank *rank)
+{
+    /* Other code may take the addresses, and the old rules and names would then lead astray. */
+    if (placement_scan(&rank->placement)) {
+        rank->kernel->space = rank->unwinder.space = ++rank->shared->spaces;
+        tracee_forget_sites(rank->tracee);
+    }
+    placement_settle(&rank->placement);
+}
+
 void extras_rank_maintain(struct extras_rank *rank)
 {
     int64_t now_ns = clock_now_ns();
 
-    if (now_ns >= rank->scan_due_ns || rank->placement.wanted_landings.count) {
-        /* Other code may take the addresses, and the old rules would then lead astray. */
-        if (placement_scan(&rank->placement))
-            rank->kernel->space = rank->unwinder.space = ++rank->shared->spaces;
-        placement_settle(&rank->placement);
-    }
+    if (now_ns >= rank->scan_due_ns || rank->placement.wanted_landings.count)
+        extras_rank_scan(rank);
     if (now_ns >= rank->scan_due_ns) {
         rank->scan_due_ns = now_ns + rank->scan_period_ns;
         rank->scan_period_ns += rank->scan_period_ns < LAST_SCAN_NS ? rank->scan_period_ns / 4 : 0;

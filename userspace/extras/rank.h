@@ -34,6 +34,8 @@ struct extras_rank {
 void extras_rank_open(struct extras_rank *rank, struct extras_shared *shared, struct tracee *tracee,
                       volatile struct extras_process *kernel);
 void extras_rank_take(struct extras_rank *rank, const struct extras_record *record, size_t bytes);
+/* Probes the libraries that are new. */
+void extras_rank_scan(struct extras_rank *rank);
 /* After each batch of records: follows the libraries that it loads, and keeps its count of losses. */
 void extras_rank_maintain(struct extras_rank *rank);
 /* When its programs have stopped sending. now_ns is on the clock of events. */

@@ -245,6 +245,11 @@ static int open_addon(struct addon *addon __attribute__((unused)))
     return 0;
 }
 
+bool flight_is_on(void)
+{
+    return flight.last_ns;
+}
+
 struct addon *flight_addon(void)
 {
     flight.addon = (struct addon){.open = open_addon, .wrap = wrap, .tick = tick, .end = end};

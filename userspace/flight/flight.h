@@ -10,3 +10,4 @@ extern const struct argp flight_argp;
 
 /* Never NULL. Without --last it does nothing. With it, it handles SIGUSR1, which must not be blocked. */
 struct addon *flight_addon(void);
+bool flight_is_on(void);

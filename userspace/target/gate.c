@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "target/loader.h"
 #include "target/maps.h"
 
 #define PAGE 4096
@@ -34,6 +35,7 @@ struct hold {
     struct gate *gate;
     pid_t pid, tid;
     sem_t released;
+    atomic_bool again;
     atomic_int owners;
 };
 
@@ -85,6 +87,14 @@ static bool seize(const struct hold *hold)
            !waitid(P_PID, (id_t)hold->tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL);
 }
 
+static bool runs_to_next_hold(struct hold *hold)
+{
+    bool held = atomic_exchange(&hold->again, false) && loader_finish(hold->pid, hold->tid);
+
+    hold->owners += held;
+    return held;
+}
+
 static void *hold_main(void *argument)
 {
     struct hold *hold = argument;
@@ -95,10 +105,12 @@ static void *hold_main(void *argument)
         seize(hold);
     clock_gettime(CLOCK_MONOTONIC, &limit);
     limit.tv_sec += HOLD_LIMIT_S;
-    if (write(gate->queue[1], &hold, sizeof hold) != sizeof hold)
-        hold->owners--;
-    else if (!gate->closed)
-        sem_clockwait(&hold->released, CLOCK_MONOTONIC, &limit);
+    do {
+        if (write(gate->queue[1], &hold, sizeof hold) != sizeof hold)
+            hold->owners--;
+        else if (!gate->closed)
+            sem_clockwait(&hold->released, CLOCK_MONOTONIC, &limit);
+    } while (runs_to_next_hold(hold));
     hold_unref(hold);
     gate_unref(gate);
     return NULL;
@@ -272,6 +284,11 @@ struct hold *gate_take(struct gate *gate, pid_t *pid)
         return NULL;
     *pid = hold->pid;
     return hold;
+}
+
+void gate_hold_again(struct hold *hold)
+{
+    hold->again = true;
 }
 
 void gate_release(struct hold *hold)

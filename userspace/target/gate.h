@@ -20,4 +20,6 @@ int gate_fd(const struct gate *gate);
 
 /* The next process, which is held unless a debugger has it; or NULL. *pid 0 means that some were missed. */
 struct hold *gate_take(struct gate *gate, pid_t *pid);
+/* If it is loading libraries, it is held once more after its release, when it has them all. */
+void gate_hold_again(struct hold *hold);
 void gate_release(struct hold *hold);

@@ -13,11 +13,14 @@ struct addon {
     /* Gives the sink that takes the job's events in place of next, and that closes next. */
     struct sink *(*wrap)(struct addon *addon, struct job *job, struct sink *next);
     /*
-     * The process has its probes, and its libraries are mapped. If it is just starting, it is held until
+     * The process has its probes, and its MPI library is mapped. If it is just starting, it is held until
      * this returns. Its rank may be unknown (-1) until MPI_Init returns, and tracee->sink holds events back
      * until then; job and symbolizer are valid.
      */
     void (*begin)(struct addon *addon, struct tracee *tracee);
+    /* It is held, after begin. True asks for another hold, when the libraries that it is loading are there.
+     */
+    bool (*held)(struct addon *addon, struct tracee *tracee);
     /* Takes what the add-on's own probes have sent. Runs at every turn of the loop. */
     void (*poll)(struct addon *addon);
     /* Ten times a second, after the rings were emptied. tracees have known ranks. False stops the tracer. */

@@ -254,7 +254,10 @@ void rank_save_counts(struct rank *rank)
         counts[COUNT_MUTED_NS] += (uint64_t)(capture_now_ns() - rank->storm.muted_ns);
     counts[COUNT_FAILED_POLLS] = slot->failed_polls;
     counts[COUNT_POLL_NS] = slot->poll_ns;
-    counts[COUNT_OVERHEAD_NS] = (uint64_t)budget_overhead_ns(rank);
+    counts[COUNT_OVERHEAD_NS] =
+        (uint64_t)(budget_overhead_ns(rank) +
+                   (double)rank->tracee.other_hits * rank->tracer->cost.pair_ns / 2 +
+                   (double)rank->tracee.other_stepped_hits * rank->tracer->cost.stepped_ns);
     if (slot->mode & MODE_TALLY) {
         counts[COUNT_UNRESOLVED] = slot->unresolved;
         counts[COUNT_INFERRED] = slot->inferred;

@@ -13,6 +13,14 @@ uint32_t tracee_site(struct tracee *tracee, uint64_t address)
     return sites_find(&((struct rank *)tracee)->sites, address);
 }
 
+void tracee_forget_sites(struct tracee *tracee)
+{
+    struct sites *sites = &((struct rank *)tracee)->sites;
+
+    map_free(&sites->by_address);
+    sites_refresh(sites);
+}
+
 /* NULL where our thread ids are not the kernel's. The caller frees it. */
 static char *read_thread_name(const struct tracee *tracee, int32_t tid)
 {
@@ -79,6 +87,21 @@ void tracee_refresh_counts(struct tracee *tracee)
     traced_jobs_read_tallies(tracer);
     VEC_EACH (at, tracer->ranks)
         rank_save_counts(*at);
+}
+
+size_t tracee_life_probes(const struct tracee *tracee, uint64_t *addresses, size_t most)
+{
+    const struct rank *rank = (const struct rank *)tracee;
+    const struct survey *survey = &rank->library.library->survey;
+    const struct mapping *code = maps_find(&rank->sites.maps, rank->library.code_start);
+    size_t count = 0;
+
+    for (size_t i = 0; code && i < survey->count && count < most; i++) {
+        const struct function *function = function_get(survey->points[i].function);
+        if (function->class == CLASS_INIT || function->class == CLASS_FINALIZE)
+            addresses[count++] = code->start - code->offset + survey->points[i].offset;
+    }
+    return count;
 }
 
 size_t tracee_open_requests(const struct tracee *tracee)

@@ -164,6 +164,15 @@ static void end_ranks(struct tracer *tracer, bool all)
     VEC_FREE(ending);
 }
 
+static void offer_hold(struct tracer *tracer, struct hold *hold, pid_t pid)
+{
+    VEC_EACH (at, tracer->ranks) {
+        EACH_ADDON(addon, tracer, held)
+        if ((*at)->tracee.process.pid == pid && (*addon)->held(*addon, &(*at)->tracee))
+            gate_hold_again(hold);
+    }
+}
+
 static void take_arrivals(struct loop *loop, int64_t now_ns)
 {
     pid_t pid;
@@ -174,6 +183,7 @@ static void take_arrivals(struct loop *loop, int64_t now_ns)
             discovery_consider(&loop->tracer, &loop->selection, pid);
         else
             discovery_scan(&loop->tracer, &loop->selection, false);
+        offer_hold(&loop->tracer, hold, pid);
     }
     loop->gate_ready = false;
     if (!loop->gate && now_ns - loop->scan_ns >= TICK_NS) {

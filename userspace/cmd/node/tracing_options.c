@@ -116,6 +116,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
             argp_error(state, "--poll-ms takes 1 to 500, not '%s'", text);
         settings->poll_ns *= NS_PER_MS;
         return 0;
+    case ARGP_KEY_END:
+        if (settings->summary_only && (flight_is_on() || extras_are_on()))
+            argp_error(state, "--summary-only keeps no single events, so it cannot go with %s",
+                       flight_is_on() ? "--last" : "--sample, --zone, --frame, --locks or --allocs");
+        return 0;
     default:
         return ARGP_ERR_UNKNOWN;
     }
