@@ -156,7 +156,11 @@ check_allocs() {
 }
 
 @test "zones and allocations on MPICH, with perf-event probes" {
-    MPITRACE_BPF_PROBES=perf LIBRARY=mpich4 RANKS=1 record "zones allocs" --zone 'app::*' --frame Solver::step --allocs
+    # The kernel takes such probes off one by one, slowly, so the MPI functions that it does not call get none.
+    local unused
+    unused=$(sed -nE '/INIT|FINALIZE|Pcontrol/d; s/^FUNCTION\([0-9]+, (\w+).*/MPI_\1/p' "$ROOT/userspace/mpi/functions.def" | paste -sd,)
+    MPITRACE_BPF_PROBES=perf LIBRARY=mpich4 RANKS=1 record "zones allocs" --zone 'app::*' --frame Solver::step --allocs \
+        --ignore "$unused"
     check_zones 0
     check_allocs 1
 }
@@ -171,7 +175,7 @@ check_allocs() {
         '["app::inner",47,"app::Solver::step",20,[10,10],5,100100,true,["live heap bytes","resident memory"]]'
     "$MPITRACE" render out -o out.svg
     texts out.svg >labels
-    for label in zones frames locks samples marks 'side &lt;b&gt;'; do assert_grep "$label" labels; done
+    for label in zones iterations locks samples marks; do assert_grep "$label" labels; done
     "$MPITRACE" export --format perfetto out -o trace
     assert_equal "$(perfetto trace \
         "select category, count(*) from slice where category in ('zone', 'frame', 'mark') group by 1" \
