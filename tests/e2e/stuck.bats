@@ -74,6 +74,11 @@ names_blocked_calls() {
     assert_grep '^Mismatched tags: rank 1 waits for tag 12, and rank 0 sends it tag 11' stuck.txt
 }
 
+@test "mismatched tags in MPI_Sendrecv on MPICH" {
+    deadlocks mpich5 sendrecv '[0, 1, 2, 3]'
+    assert_grep '^Mismatched tags: rank 1 waits for tag 2, and rank 0 sends it tag 1' stuck.txt
+}
+
 @test "a rank that never entered a collective" {
     deadlocks openmpi4 skipped_collective '[0, 2]'
     assert_grep '^ +0-1,3 in MPI_Allreduce' stuck.txt

@@ -71,6 +71,11 @@ knows_peers() {
     assert_grep 'ranks poll and no message was seen to move' tracer.out
 }
 
+@test "--stuck-after tells of a hang without return probes too" {
+    traced_hang openmpi4 ring --stuck-after 0.5 --entry-only
+    wait_for grep -q '^Deadlock: ranks 0-3' tracer.out
+}
+
 @test "no alarm from --stuck-after: a slow rank is named, and the job then ends well" {
     traced_hang openmpi4 slow_operation --stuck-after 0.5
     wait_for grep -q '^No wait cycle' tracer.out

@@ -124,7 +124,7 @@ await_order() { WAIT_TIMEOUT=30 wait_for has_order "$1" || fail "$(<screen)"; }
     shows PAUSED
     diff paused screen
     terminal send-keys Space r
-    terminal resize-window -x 50 -y 4
+    terminal resize-window -x 50 -y 5
     await_screen "^$NAME"
     terminal send-keys End
     await_order 23

@@ -112,6 +112,13 @@ static uint32_t only_comm(const struct wait_rank *rank, enum wait_kind kind)
     return count == 1 ? comm : 0;
 }
 
+/* Either half of MPI_Sendrecv may be over, but not both: so a rank's only request is one of them. */
+static bool is_only_request(const struct wait_rank *rank, enum wait_kind kind)
+{
+    return rank->pending_known && rank->pending.list.count == 1 && rank->pending.list.at->kind == kind &&
+           !rank->pending.list.at->may_be_arrival;
+}
+
 static void add_side(struct description *description, const struct stack *stack, const struct call *call,
                      struct wait_thread *thread, enum wait_kind kind)
 {
@@ -132,7 +139,8 @@ static void add_side(struct description *description, const struct stack *stack,
         if (function->class == CLASS_SENDRECV && has_ended(description->requests.rank, &message))
             return;
         message = request ? *request : message;
-    } else if (function->class != CLASS_PROBE && function->class != CLASS_SENDRECV) {
+    } else if (function->class != CLASS_PROBE &&
+               (function->class != CLASS_SENDRECV || is_only_request(description->requests.rank, kind))) {
         message.comm = message.comm ? message.comm : only_comm(description->requests.rank, kind);
         *VEC_PUSH(description->claims) = message;
     }

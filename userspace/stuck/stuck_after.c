@@ -10,7 +10,6 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "stuck/traced.h"
-#include "target/identity.h"
 
 #define OPTION_STUCK_AFTER 0x5701
 
@@ -20,8 +19,8 @@ struct watched_job {
     int listener;
     int64_t seen_ns, reported_ns; /* a report covers the calls that were entered before it */
     pid_t reporter;
-    int64_t calls, polling; /* sums of traced_counts, as last seen */
-    int64_t moved_ns;       /* when calls last grew */
+    int64_t calls, polls; /* sums of traced_counts, as last seen */
+    int64_t moved_ns;     /* when calls last grew */
 };
 
 static int64_t stuck_after_ns;
@@ -54,13 +53,11 @@ static struct watched_job *entry_of(const struct job *job)
 static void begin(struct addon *addon, struct tracee *tracee)
 {
     struct watched_job *entry = entry_of(tracee->job);
-    struct identity identity;
 
     (void)addon;
     if (!entry) {
-        identity_read(&identity, &tracee->process);
         entry = VEC_PUSH(watched);
-        *entry = (struct watched_job){.job = tracee->job, .listener = traced_listen(identity.key)};
+        *entry = (struct watched_job){.job = tracee->job, .listener = -1};
     }
     entry->ranks++;
 }
@@ -79,8 +76,11 @@ static void end(struct addon *addon, struct tracee *tracee)
     *entry = watched.at[--watched.count];
 }
 
-static void answer(const struct watched_job *entry, struct tracee *const *tracees, size_t count)
+static void answer(struct watched_job *entry, struct tracee *const *tracees, size_t count)
 {
+    /* Of two tracers on one job, the second takes over when the first has gone. */
+    if (entry->listener < 0)
+        entry->listener = traced_listen(entry->job->key);
     int connection = traced_accept(entry->listener);
     struct snapshot snapshot = {0};
 
@@ -165,32 +165,51 @@ static void check_ages(struct watched_job *entry, struct tracee *const *tracees,
     }
 }
 
-/* Ranks that hang in loops of MPI_Test are in no call for long. */
-static void check_polls(struct watched_job *entry, struct tracee *const *tracees, size_t count,
-                        int64_t now_ns)
+struct sums {
+    int64_t calls, polls;
+    bool ageless; /* a call may be under way that the probes do not know of */
+    struct tracee *any;
+};
+
+static struct sums sum_counts(const struct job *job, struct tracee *const *tracees, size_t count)
 {
-    const struct tracee *any = NULL;
-    int64_t calls = 0, polling = 0, its_calls, its_polls;
+    struct sums sums = {.ageless = job->flags & JOB_ENTRY_ONLY};
+    int64_t calls, polls;
 
     for (size_t i = 0; i < count; i++) {
-        if (tracees[i]->job != entry->job)
+        if (tracees[i]->job != job)
             continue;
-        traced_counts(tracees[i], &its_calls, &its_polls);
-        calls += its_calls;
-        polling += its_polls;
-        any = tracees[i];
+        traced_counts(tracees[i], &calls, &polls);
+        sums.calls += calls;
+        sums.polls += polls;
+        sums.ageless |= job_rank(tracees[i]->job, tracees[i]->rank)->counts[COUNT_PAUSED_NS] > 0;
+        sums.any = tracees[i];
     }
-    bool polls = polling != entry->polling;
-    if (calls != entry->calls || !entry->moved_ns)
+    return sums;
+}
+
+/* The hangs in which no call is seen to grow old: loops of MPI_Test, and calls without a return probe. */
+static void check_counts(struct watched_job *entry, struct tracee *const *tracees, size_t count,
+                         int64_t now_ns)
+{
+    struct sums sums = sum_counts(entry->job, tracees, count);
+    bool polls = sums.polls != entry->polls;
+    bool due = sums.calls + sums.polls && (polls || sums.ageless) && !entry->reporter &&
+               entry->reported_ns < entry->moved_ns && now_ns - entry->moved_ns >= stuck_after_ns;
+
+    if (due) {
+        tracee_refresh_counts(sums.any);
+        sums = sum_counts(entry->job, tracees, count);
+    }
+    if (sums.calls != entry->calls || !entry->moved_ns) {
         entry->moved_ns = now_ns;
-    entry->calls = calls;
-    entry->polling = polling;
-    if (any && polls && !entry->reporter && entry->reported_ns < entry->moved_ns &&
-        now_ns - entry->moved_ns >= stuck_after_ns) {
-        log_info("the job polls, and has completed no MPI call for %s",
+    } else if (due) {
+        log_info("the job %s for %s", polls ? "polls, and has completed no MPI call" : "has made no MPI call",
                  units_duration((double)(now_ns - entry->moved_ns)).text);
-        start_report(entry, any, now_ns);
+        start_report(entry, sums.any, now_ns);
     }
+    entry->calls = sums.calls;
+    entry->polls = sums.polls;
 }
 
 static bool tick(struct addon *addon, struct tracee *const *tracees, size_t count, int64_t now_ns)
@@ -201,7 +220,7 @@ static bool tick(struct addon *addon, struct tracee *const *tracees, size_t coun
         if (!stuck_after_ns)
             continue;
         check_ages(&watched.at[i], tracees, count, now_ns);
-        check_polls(&watched.at[i], tracees, count, now_ns);
+        check_counts(&watched.at[i], tracees, count, now_ns);
     }
     return true;
 }

@@ -79,6 +79,17 @@ static void put_line(int row, attr_t style, const char *text)
     attrset(A_NORMAL);
 }
 
+/* A heading that has scrolled away covers the first of its rows. */
+static void pin_heading(const struct top_table *table, long first_line)
+{
+    long at = (size_t)first_line < table->lines.count ? first_line : -1;
+
+    while (at >= 0 && table->lines.at[at].style == LINE_PLAIN && *table->lines.at[at].text)
+        at--;
+    if (at >= 0 && table->lines.at[at].style == LINE_HEADING)
+        put_line(1, A_REVERSE, table->lines.at[at].text);
+}
+
 static void draw(struct top_view *view)
 {
     static const attr_t styles[] = {
@@ -98,6 +109,7 @@ static void draw(struct top_view *view)
     for (long i = 0; i < room && (size_t)(view->first_line + i) < table.lines.count; i++)
         put_line((int)i + 1, styles[table.lines.at[view->first_line + i].style],
                  table.lines.at[view->first_line + i].text);
+    pin_heading(&table, view->first_line);
     if (!view->frame && !view->helping)
         put_line(1, A_NORMAL, "Attaching...");
     for (int i = 0; view->helping && i < (int)COUNT_OF(help) && i < room; i++)
