@@ -87,6 +87,7 @@ GLOBAL int call_begin(struct slot *slot, struct thread *thread)
     const volatile struct descriptor *descriptor = descriptor_of(thread);
 
     thread->failed = thread->ended = thread->handle_count = 0;
+    slot->last_tid = thread->tid;
     /* Without return probes, what MPI_Init has set up shows at the next call. */
     if (!slot->settled || (!slot->identified && slot->mode & MODE_ENTRY_ONLY))
         settle(slot);
@@ -101,7 +102,8 @@ GLOBAL int call_begin(struct slot *slot, struct thread *thread)
     rows_build(slot, thread);
     if (descriptor->requests)
         handles_copy(slot, thread);
-    else if (thread->row_count > 1 && slot->layout.abi != ABI_OPENMPI)
+    else if (thread->row_count > 1 && slot->layout.abi != ABI_OPENMPI &&
+             (__s64)argument(thread, descriptor->status) == slot->layout.constants.status_ignore)
         free_list_note(slot, thread);
     if (descriptor->freed_comm || descriptor->freed_object || descriptor->shape == SHAPE_RELEASE)
         objects_retire(slot, thread);
@@ -191,6 +193,7 @@ int on_return(struct registers *registers)
         (__s32)registers->general[REGISTER_RAX] != 0 && descriptor_of(thread)->shape != SHAPE_MARK;
     if (thread->generation == slot->generation || bpf_get_attach_cookie(registers) & COOKIE_LIFE)
         call_finish(slot, thread);
+    slot->last_tid = thread->tid;
     call_end(thread);
     return 0;
 }

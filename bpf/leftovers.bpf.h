@@ -35,16 +35,41 @@ INLINE void leftover_read(const struct slot *slot, __u64 object, struct outcome 
     outcome->flags = outcome->flags ? ROW_UNRESOLVED : ROW_INFERRED;
 }
 
+/* The first objects of the MPICH family's free list, and the status in the very first. */
+struct free_list {
+    __u64 objects[4];
+    struct outcome first;
+};
+
 /* Before MPI_Sendrecv in the MPICH family: see sendrecv_leftover. */
-INLINE void free_list_note(const struct slot *slot, struct thread *thread)
+GLOBAL int free_list_note(const struct slot *slot, struct thread *thread)
 {
-    thread->handles[0] = read_word(slot->known[KNOWN_FREED_RECV]);
-    thread->handles[1] = read_word(thread->handles[0] + FREE_LIST_NEXT);
+    if (!slot || !thread)
+        return 0;
+    struct free_list *list = (struct free_list *)thread->handles;
+
+    list->objects[0] = read_word(slot->known[KNOWN_FREED_RECV]);
+    for (int i = 1; i < 4; i++)
+        list->objects[i] = read_word(list->objects[i - 1] + FREE_LIST_NEXT);
+    leftover_read(slot, list->objects[0], &list->first);
+    return 0;
+}
+
+INLINE bool free_list_had(const struct free_list *list, __u64 object)
+{
+    return object == list->objects[0] || object == list->objects[1] || object == list->objects[2] ||
+           object == list->objects[3];
+}
+
+INLINE bool outcomes_agree(const struct outcome *a, const struct outcome *b)
+{
+    return a->source == b->source && a->tag == b->tag && a->bytes == b->bytes;
 }
 
 /*
- * The receive's request is freed first and then the send's, if it had one. How the top of the free list has
- * changed mostly tells which is which.
+ * The receive takes the first free object, unless its message came early and has one already. The send takes
+ * the next that is free, or none if it ends at once, and leaves an old status in it. The receive's is freed
+ * first, so it ends up on top of the list or just below.
  */
 GLOBAL int sendrecv_leftover(const struct slot *slot, const struct thread *thread, struct outcome *outcome)
 {
@@ -52,15 +77,26 @@ GLOBAL int sendrecv_leftover(const struct slot *slot, const struct thread *threa
 
     if (!slot || !thread || !outcome)
         return 0;
+    const struct free_list *list = (const struct free_list *)thread->handles;
     __u64 top = read_word(slot->known[KNOWN_FREED_RECV]), next = read_word(top + FREE_LIST_NEXT);
-    leftover_read(slot, top == thread->handles[1] ? next : top, outcome);
-    if (top != thread->handles[0] || next == thread->handles[1])
+
+    /* A short list grows during the call, and the new objects would pass for early messages. */
+    if (!list->objects[2])
+        return 0;
+    if (top != list->objects[0] && free_list_had(list, top)) {
+        if (next == list->objects[0] || !free_list_had(list, next))
+            leftover_read(slot, next, outcome);
+        return 0;
+    }
+    leftover_read(slot, top, outcome);
+    if (top != list->objects[0] || free_list_had(list, next))
         return 0;
     leftover_read(slot, next, &other);
-    if (!outcome_fits(&thread->rows[1], outcome))
+    if (!outcome_fits(&thread->rows[1], &other))
+        return 0;
+    if (!outcome_fits(&thread->rows[1], outcome) || outcomes_agree(outcome, &list->first))
         *outcome = other;
-    else if (outcome_fits(&thread->rows[1], &other) &&
-             (other.source != outcome->source || other.tag != outcome->tag || other.bytes != outcome->bytes))
+    else if (!outcomes_agree(outcome, &other))
         outcome->flags = ROW_UNRESOLVED;
     return 0;
 }
@@ -71,20 +107,21 @@ INLINE void posted_leftover(const struct slot *slot, struct thread *thread, cons
 {
     const struct layout *layout = &slot->layout;
     const char *copy = (const char *)thread->handles;
-    __u64 bytes = layout->request_comm;
+    /* From the status on, which comes first: the whole request would not fit. */
+    __u32 comm = layout->request_comm - layout->request_status;
+    __u32 count = layout->request_count - layout->request_status;
+    __u32 tag = layout->request_tag - layout->request_status;
+    __u64 bytes = comm > count ? comm : count;
 
-    bytes = bytes > layout->request_count ? bytes : layout->request_count;
-    bytes = bytes > layout->request_tag ? bytes : layout->request_tag;
-    bytes = (bytes > layout->request_status ? bytes : layout->request_status) + sizeof(struct outcome);
+    bytes = (bytes > tag ? bytes : tag) + 8;
     asm volatile("" : "+r"(bytes));
     if (!layout->request_status || bytes > sizeof thread->handles ||
-        bpf_probe_read_user(thread->handles, bytes, (const void *)object) ||
-        *(const __u64 *)(copy + WITHIN(layout->request_comm, sizeof thread->handles)) != row->handle ||
-        *(const __s64 *)(copy + WITHIN(layout->request_count, sizeof thread->handles)) != row->recv.count ||
-        *(const __s32 *)(copy + WITHIN(layout->request_tag, sizeof thread->handles)) != row->tag)
+        bpf_probe_read_user(thread->handles, bytes, (const void *)(object + layout->request_status)) ||
+        *(const __u64 *)(copy + WITHIN(comm, sizeof thread->handles)) != row->handle ||
+        *(const __s64 *)(copy + WITHIN(count, sizeof thread->handles)) != row->recv.count ||
+        *(const __s32 *)(copy + WITHIN(tag, sizeof thread->handles)) != row->tag)
         return;
-    status_decode(slot, (const __u32 *)(copy + WITHIN(layout->request_status, sizeof thread->handles)),
-                  outcome);
+    status_decode(slot, (const __u32 *)copy, outcome);
     outcome->flags = outcome->flags ? ROW_UNRESOLVED : ROW_INFERRED;
 }
 
@@ -99,6 +136,11 @@ GLOBAL int receive_leftover(const struct slot *slot, struct thread *thread, cons
 
     *outcome = (struct outcome){.flags = ROW_UNRESOLVED};
     if (slot->misleading || !slot->known[KNOWN_FREED_RECV])
+        return 0;
+    /* Among busy threads the request that was freed last may be anyone's: only Open MPI's can vouch for
+     * itself. */
+    if (slot->last_tid != thread->tid && slot->threads > 1 &&
+        (row->src < 0 || row->tag < 0 || layout->abi != ABI_OPENMPI))
         return 0;
     if (both_ways && layout->abi != ABI_OPENMPI)
         return sendrecv_leftover(slot, thread, outcome);

@@ -236,6 +236,7 @@ struct slot {
 
     /* Written by the probes. */
     __u32 settled, identified, threads, job, persistents;
+    __u32 last_tid;   /* the thread that last began or ended a call */
     __u32 cancels;    /* it has called MPI_Cancel */
     __u32 misleading; /* the library's leftovers have disagreed with a real status */
     __u32 lost_rows, lost_records;

@@ -33,9 +33,7 @@ GLOBAL int receive_finish(struct slot *slot, struct thread *thread, struct row *
         if (thread->row_count == 1 && !descriptor->message && slot->threads == 1 &&
             !(thread->exit_ns >> 4 & TRUST_CHECK_MASK)) {
             receive_leftover(slot, thread, row, &leftover);
-            if (outcome_fits(row, &leftover) &&
-                (leftover.source != outcome.source || leftover.tag != outcome.tag ||
-                 leftover.bytes != outcome.bytes))
+            if (outcome_fits(row, &leftover) && !outcomes_agree(&leftover, &outcome))
                 slot->misleading = 1;
         }
     } else if (descriptor->message) {

@@ -21,7 +21,7 @@ NEVER = 999
 Row = namedtuple("Row", COLUMNS)
 Pair = namedtuple("Pair", SUMMARY_COLUMNS)
 Values = namedtuple("Values", "MPI_TYPE Comm Tag SRC DST GSRC GDST SCount SBuf_B SLen_B RCount RBuf_B RLen_B")
-Expected = namedtuple("Expected", "section place part before after at_least marks values")
+Expected = namedtuple("Expected", "section place part before after at_least marks reaches values")
 
 problems = defaultdict(list)
 
@@ -48,10 +48,10 @@ def read_expected(path, late):
         elif kind == "gate":
             rows = [] if late else rows
         else:
-            place, part, before, after, at_least, marks, name, handle, *numbers = words
+            place, part, before, after, at_least, marks, reaches, name, handle, *numbers = words
             values = Values(name, hex(int(handle)) if int(handle) else "(nil)", *map(int, numbers))
             rows.append(Expected(section, place, int(part), int(before) / 1e9, int(after) / 1e9,
-                                 float(at_least), marks, values))
+                                 float(at_least), marks, int(reaches), values))
     return rows
 
 
@@ -206,10 +206,9 @@ def messages_of(pairs_by_rank):
     messages = defaultdict(list)
     for rank, pairs in pairs_by_rank.items():
         for e, row in pairs:
-            if "S" in e.marks:
-                messages[rank, e.values.GDST].append((e.values.SLen_B, row.SBW_Gbps, row))
-            elif "R" in e.marks:
-                messages[e.values.GSRC, rank].append((e.values.RLen_B, row.RBW_Gbps, row))
+            for peer in range(e.reaches.bit_length()):
+                if e.reaches >> peer & 1:
+                    messages[rank, peer].append((e.values.SLen_B, row.SBW_Gbps, row))
     return messages
 
 

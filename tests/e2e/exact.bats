@@ -43,6 +43,14 @@ scenes() {
     works "$1" huge children
 }
 
+jumble() {
+    prepare "$1" scenes 4
+    exact run 4 "$PROGRAM" jumble
+    # Of 4,800 receives, at most 1% are unknown.
+    (($(awk '$18 == -1' out/mpi_trace_[0-9].log | wc -l) <= 48))
+    works "$1" jumble
+}
+
 sessions_only() {
     prepare "$1" sessions_only 2
     exact run 2 "$PROGRAM"
@@ -87,6 +95,13 @@ sessions_only() {
 @test "MPICH 5: a message over 2 GiB, a freed request, fork and system" { scenes mpich5; }
 @test "Intel MPI: a message over 2 GiB, a freed request, fork and system" { scenes intelmpi; }
 @test "standard ABI: a message over 2 GiB, a freed request, fork and system" { scenes abi; }
+
+@test "Open MPI 4: ignored statuses of random messages" { jumble openmpi4; }
+@test "Open MPI 5: ignored statuses of random messages" { jumble openmpi5; }
+@test "MPICH 4: ignored statuses of random messages" { jumble mpich4; }
+@test "MPICH 5: ignored statuses of random messages" { jumble mpich5; }
+@test "Intel MPI: ignored statuses of random messages" { jumble intelmpi; }
+@test "standard ABI: ignored statuses of random messages" { jumble abi; }
 
 @test "Open MPI 5: a session without MPI_Init" { sessions_only openmpi5; }
 @test "MPICH 4: a session without MPI_Init" { sessions_only mpich4; }

@@ -171,7 +171,7 @@ pair_totals() { awk 'NR > 1 { print $2, $4, $7, $8 }' "$1"/mpi_trace_task_*.log 
     need root setpriv
     cp "$MPITRACE" .
     run -1 setpriv --reuid nobody --regid nogroup --clear-groups ./mpitrace-bpf attach nothing
-    assert_match "$output" 'root.*sudo|sudo.*root'
+    assert_match "$output" 'may not load BPF.*sudo'
 }
 
 @test "without BTF, the error names the kernel option" {

@@ -29,11 +29,11 @@ struct row {
     uint64_t handle;
     int tag, src, dst, gsrc, gdst;
     struct amount send, recv;
-    char counted;    /* 'S' or 'R': that side is a message of the summary */
-    bool later;      /* ends after its call */
-    bool never_ends; /* Elapse is 999 */
-    bool uncertain;  /* source, tag and size may be unknown, but never wrong */
-    double at_least; /* seconds of Elapse */
+    unsigned reaches; /* a bit for each world rank that the summary counts a message to */
+    bool later;       /* ends after its call */
+    bool never_ends;  /* Elapse is 999 */
+    bool uncertain;   /* source, tag and size may be unknown, but never wrong */
+    double at_least;  /* seconds of Elapse */
 };
 
 /* A communicator, with what the library's getters say of it. They have no probes. */
@@ -137,9 +137,9 @@ static inline void expect_rows(const char *name, int64_t before, int64_t after, 
     flockfile(expected_file);
     for (size_t part = 0; part < count; part++) {
         const struct row *r = &rows[part];
-        fprintf(expected_file, "row %s:%d %zu %ld %ld %f -%s%s%s%.1s ", strrchr(file, '/') + 1, line, part,
+        fprintf(expected_file, "row %s:%d %zu %ld %ld %f -%s%s%s %u ", strrchr(file, '/') + 1, line, part,
                 before, after, r->at_least, r->later ? "l" : "", r->never_ends ? "n" : "",
-                r->uncertain ? "u" : "", &r->counted);
+                r->uncertain ? "u" : "", r->reaches);
         fprintf(expected_file, "MPI_%s %lu %d %d %d %d %d %ld %ld %ld %ld %ld %ld\n", name, r->handle, r->tag,
                 r->src, r->dst, r->gsrc, r->gdst, r->send.count, r->send.element, r->send.bytes,
                 r->recv.count, r->recv.element, r->recv.bytes);
@@ -211,7 +211,7 @@ static inline struct row sent(const struct comm *comm, int peer, int tag, struct
     row.gsrc = world.rank;
     row.dst = peer;
     row.gdst = peer < 0 ? -1 : comm->world[peer];
-    row.counted = peer < 0 ? 0 : 'S';
+    row.reaches = row.gdst < 0 ? 0 : 1u << row.gdst;
     return row;
 }
 
@@ -253,7 +253,7 @@ static inline struct row lasting(double seconds, struct row row)
 /* Ranks and tag, but no message: a probe, an *_init, or a call that failed. */
 static inline struct row empty(struct row row)
 {
-    row.counted = 0;
+    row.reaches = 0;
     row.later = false;
     return moving(row, NOTHING, NOTHING);
 }

@@ -174,6 +174,43 @@ static void threshold(void)
     CALL(Allreduce, (out, in, 25, MPI_INT, MPI_SUM, c->handle), moving(on(c), of(25, 4), of(25, 4)));
 }
 
+static unsigned scramble(unsigned round, int rank)
+{
+    uint64_t mixed = (round * 16 + rank + 1) * 0x9e3779b97f4a7c15;
+    return (mixed ^ mixed >> 29) * 0xbf58476d1ce4e5b9 >> 32;
+}
+
+static int length_from(unsigned random)
+{
+    return (random & 0x3ffff) >> (random >> 28);
+}
+
+/* Messages of all sizes, early and late, whose receives ignore their status and have room for more. */
+static void jumble(void)
+{
+    static char big[2][1 << 18];
+    MPI_Request request;
+
+    for (unsigned round = 0; round < 1200; round++) {
+        unsigned own = scramble(round, c->rank), theirs = scramble(round, c->previous);
+        int source = own & 1 << 20 ? MPI_ANY_SOURCE : c->previous, tag = own & 1 << 21 ? MPI_ANY_TAG : 1;
+        struct row send = sent(c, c->next, 1, of(length_from(own), 1));
+        struct row receive = uncertain(received(c, c->previous, 1, of(length_from(theirs), 1)));
+        if (own >> 22 & 1)
+            MPI_Iprobe(MPI_ANY_SOURCE, 2, c->handle, &(int){0}, MPI_STATUS_IGNORE);
+        if (own >> 23 & 3) {
+            CALL(Sendrecv,
+                 (big[0], send.send.count, MPI_CHAR, c->next, 1, big[1], sizeof *big, MPI_CHAR, source, tag,
+                  c->handle, MPI_STATUS_IGNORE),
+                 send, receive);
+            continue;
+        }
+        CALL(Isend, (big[0], send.send.count, MPI_CHAR, c->next, 1, c->handle, &request), later(send));
+        CALL(Recv, (big[1], sizeof *big, MPI_CHAR, source, tag, c->handle, MPI_STATUS_IGNORE), receive);
+        WAIT(&request);
+    }
+}
+
 /* The two ranks meet through a port. */
 static void ports(void)
 {
@@ -203,7 +240,7 @@ int main(int argc, char **argv)
     } scenes[] = {
         {"ring", ring},           {"huge", huge},       {"slow", slow},           {"leak", leak},
         {"overwrite", overwrite}, {"release", release}, {"children", children},   {"desert", desert},
-        {"hang", hang},           {"ports", ports},     {"threshold", threshold},
+        {"hang", hang},           {"ports", ports},     {"threshold", threshold}, {"jumble", jumble},
     };
 
     MPI_Init(&argc, &argv);

@@ -4,11 +4,9 @@
 static void greet(MPI_Comm children)
 {
     const struct comm c = {.handle = children, .rank = world.rank, .world = {-1}};
-    struct row row = sent(&c, 0, 9, of(1, 4));
 
-    row.counted = 0;
     if (world.rank == 0)
-        CALL(Send, (&world.rank, 1, MPI_INT, 0, 9, children), row);
+        CALL(Send, (&world.rank, 1, MPI_INT, 0, 9, children), sent(&c, 0, 9, of(1, 4)));
     CALL(Comm_disconnect, (&children), on(&c));
 }
 

@@ -23,8 +23,11 @@ void learn_types(struct lesson *lesson)
         type = MPI_MAKE(lesson, "Type_contiguous", ODD_SIZE, lesson->byte);
     while (!lesson_is_indirect(lesson, type) && ++made < MOST_TYPES);
     learn_pool(lesson, POOL_TYPE, type);
-    lesson->layout->type_size =
-        lesson_poke(lesson, "Type_size", type, lesson_object(lesson, POOL_TYPE, type), false);
+    uint64_t object = lesson_object(lesson, POOL_TYPE, type);
+    /* A program with MPI linked in has only the functions that it uses. The size comes before the extent. */
+    lesson->layout->type_size = image_address(lesson->image, "PMPI_Type_size")
+                                    ? lesson_poke(lesson, "Type_size", type, object, false)
+                                    : lesson_search_word(lesson, object, 0, ODD_SIZE);
     if (lesson->layout->abi == ABI_STANDARD)
         learn_predefined(lesson);
 }

@@ -81,5 +81,6 @@ void identity_read(struct identity *identity, struct process *process)
     identity->size = identity->rank < 0 ? -1 : first_number(process, sizes);
     /* With the uid in it, nobody can join another user's job by copying its variables. */
     int used = snprintf(identity->key, sizeof identity->key, "%u:", process->owner.uid);
+    identity->is_spawned = identity->rank >= 0 && process_getenv(process, "PMI_SPAWNED");
     launcher_key(process, identity->rank >= 0, identity->key + used, sizeof identity->key - (size_t)used);
 }

@@ -19,8 +19,10 @@ struct traced_job {
     struct sink *sink; /* the add-ons' wrappers, and then the files */
     struct modules modules;
     struct tallies tallies;
-    bool is_open; /* some rank's number is known */
-    size_t ranks; /* that are being traced */
+    char *launcher_key;
+    struct rank_set spawned; /* the ranks that have joined, if MPI_Comm_spawn started it */
+    bool is_open;            /* some rank's number is known */
+    size_t ranks;            /* that are being traced */
     size_t leaks;
     uint64_t lost_tallies, further_rows;
     bool warned_of_cost, told_of_polls, told_of_hazard;

@@ -21,7 +21,9 @@ static struct traced_job *create(struct tracer *tracer, struct rank *rank)
     struct job *job = home->job = job_new();
 
     variables_read(&home->variables, tracer->settings, process);
-    job->key = alloc_string(rank->identity.key);
+    home->launcher_key = alloc_string(rank->identity.key);
+    job->key = rank->identity.is_spawned ? alloc_printf("%s:spawned:%d", rank->identity.key, process->pid)
+                                         : alloc_string(rank->identity.key);
     job->name = process_title(process);
     job->library = alloc_string(*library->learned.version ? library->learned.version : rank->library.path);
     job->world_size = MAX(rank->identity.size, 0);
@@ -38,15 +40,25 @@ static struct traced_job *create(struct tracer *tracer, struct rank *rank)
     return home;
 }
 
+/* MPICH's launcher gives spawned jobs their parent's name. A rank's number coming again tells of the next. */
+static bool belongs_to(const struct traced_job *home, const struct identity *identity)
+{
+    return !strcmp(home->launcher_key, identity->key) &&
+           identity->is_spawned == !!home->spawned.ranges.count &&
+           !rank_set_has(&home->spawned, identity->rank);
+}
+
 struct traced_job *traced_job_join(struct tracer *tracer, struct rank *rank)
 {
     struct traced_job *home = NULL;
 
     VEC_EACH (at, tracer->jobs)
-        if (!strcmp((*at)->job->key, rank->identity.key))
+        if (belongs_to(*at, &rank->identity))
             home = *at;
     home = home ?: create(tracer, rank);
     home->ranks++;
+    if (rank->identity.is_spawned)
+        rank_set_add(&home->spawned, rank->identity.rank);
     return home;
 }
 
@@ -146,6 +158,8 @@ void traced_job_leave(struct tracer *tracer, struct traced_job *home)
     modules_free(&home->modules);
     tallies_free(&home->tallies);
     variables_free(&home->variables);
+    rank_set_free(&home->spawned);
+    free(home->launcher_key);
     job_free(job);
     free(home);
 }

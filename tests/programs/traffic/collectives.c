@@ -80,9 +80,16 @@ static struct row to_root(const struct comm *c, int root, struct amount send, st
     return row;
 }
 
-static struct row counted(char side, struct row row)
+static struct row reduced(struct row row)
 {
-    row.counted = side;
+    row.reaches = row.gdst < 0 ? 0 : 1u << row.gdst;
+    return row;
+}
+
+static struct row broadcast(const struct comm *c, struct row row)
+{
+    for (int peer = 0; peer < c->peers; peer++)
+        row.reaches |= (unsigned)(c->world[peer] != world.rank) << c->world[peer];
     return row;
 }
 
@@ -94,7 +101,8 @@ static void at_root(const struct comm *c, int root)
     struct amount own = root == MPI_ROOT ? NOTHING : of(3, 4), all = of(sum(c->peers, 1), 4);
     struct amount share = root == MPI_ROOT ? NOTHING : of(root + 1, 4);
 
-    COLLECTIVE(Bcast, Ibcast, from_root(c, root, of(5, 8), NOTHING), out, 5, MPI_DOUBLE, root, c->handle);
+    COLLECTIVE(Bcast, Ibcast, broadcast(c, from_root(c, root, of(5, 8), NOTHING)), out, 5, MPI_DOUBLE, root,
+               c->handle);
     COLLECTIVE(Reduce, Ireduce, to_root(c, root, NOTHING, of(6, 4)), out, in, 6, MPI_INT, MPI_SUM, root,
                c->handle);
     COLLECTIVE(Scatter, Iscatter, from_root(c, root, of(3, 4), own), out, 3, MPI_INT, in, 3, MPI_INT, root,
@@ -118,10 +126,10 @@ static void off_root(const struct comm *c, int root)
     bool idle = root == MPI_PROC_NULL;
     struct amount three = idle ? NOTHING : of(3, 4), share = idle ? NOTHING : of(c->rank + 1, 4);
 
-    COLLECTIVE(Bcast, Ibcast, counted(idle ? 0 : 'R', from_root(c, root, NOTHING, idle ? NOTHING : of(5, 8))),
-               in, 5, MPI_DOUBLE, root, c->handle);
-    COLLECTIVE(Reduce, Ireduce, counted(idle ? 0 : 'S', to_root(c, root, idle ? NOTHING : of(6, 4), NOTHING)),
-               out, in, 6, MPI_INT, MPI_SUM, root, c->handle);
+    COLLECTIVE(Bcast, Ibcast, from_root(c, root, NOTHING, idle ? NOTHING : of(5, 8)), in, 5, MPI_DOUBLE, root,
+               c->handle);
+    COLLECTIVE(Reduce, Ireduce, reduced(to_root(c, root, idle ? NOTHING : of(6, 4), NOTHING)), out, in, 6,
+               MPI_INT, MPI_SUM, root, c->handle);
     COLLECTIVE(Scatter, Iscatter, from_root(c, root, NOTHING, three), NULL, JUNK_COUNT, MPI_LONG, in, 3,
                MPI_INT, root, c->handle);
     COLLECTIVE(Gather, Igather, to_root(c, root, three, NOTHING), out, 3, MPI_INT, NULL, JUNK_COUNT, MPI_LONG,

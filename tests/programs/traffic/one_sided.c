@@ -3,7 +3,7 @@
 static struct row in_window(MPI_Win window, struct row row)
 {
     row.handle = HANDLE(window);
-    row.counted = 0;
+    row.reaches = 0;
     return row;
 }
 
