@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/escape.h"
+#include "base/stall.h"
 
 static bool verbose;
 
@@ -15,7 +16,9 @@ static void print_line(const char *level, const char *format, va_list args)
     char shown[4 * sizeof raw];
 
     vsnprintf(raw, sizeof raw, format, args);
+    stall_begin();
     fprintf(stderr, "mpitrace-bpf: %s%s\n", level, escape_terminal(raw, shown, sizeof shown));
+    stall_end();
     errno = saved_errno;
 }
 

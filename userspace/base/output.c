@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/stall.h"
 
 struct fd_output {
     struct output output;
@@ -15,20 +16,24 @@ struct fd_output {
 static int write_fd(struct output *output, const void *data, size_t bytes)
 {
     struct fd_output *self = (struct fd_output *)output;
-    int err = io_write_all(self->fd, data, bytes);
 
+    stall_begin();
+    int err = io_write_all(self->fd, data, bytes);
     if (!err)
         self->whole_bytes += (off_t)bytes;
     else if (ftruncate(self->fd, self->whole_bytes) == 0)
         lseek(self->fd, self->whole_bytes, SEEK_SET);
+    stall_end();
     return err;
 }
 
 static int close_fd(struct output *output)
 {
     struct fd_output *self = (struct fd_output *)output;
-    int err = close(self->fd) ? -errno : 0;
 
+    stall_begin();
+    int err = close(self->fd) ? -errno : 0;
+    stall_end();
     free(self);
     return err;
 }

@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/stall.h"
 #include "base/units.h"
 
 void owner_of_self(struct owner *owner)
@@ -104,6 +105,8 @@ int owner_run(const struct owner *owner, int (*work)(void *context), void *conte
 
     if (err)
         return -err;
+    stall_begin();
     pthread_join(thread, NULL);
+    stall_end();
     return errand.result;
 }

@@ -17,6 +17,7 @@
 
 #define MOST_LINKS 16
 #define MOST_NUMBERS 10000
+#define ANYONE ((uid_t)-1)
 
 struct errand {
     int fd;
@@ -120,12 +121,28 @@ void safe_dir_close(struct safe_dir *folder)
     folder->path = NULL;
 }
 
+static bool is_claimed(int folder, const char *name, uid_t owner)
+{
+    struct stat state;
+
+    if (fstatat(folder, name, &state, AT_SYMLINK_NOFOLLOW))
+        return false;
+    if (owner != ANYONE && (state.st_uid != owner || S_ISDIR(state.st_mode)))
+        return true;
+    int fd = S_ISREG(state.st_mode) ? openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+    bool locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
+    io_close(&fd);
+    return locked;
+}
+
 static int create(void *context)
 {
     const struct errand *errand = context;
     uint64_t number = 0;
     char draft[64];
 
+    if (errand->replace && is_claimed(errand->fd, errand->name, errand->trusted))
+        return -EEXIST;
     if (errand->replace && getrandom(&number, sizeof number, 0) != sizeof number)
         return -errno;
     snprintf(draft, sizeof draft, ".mpitrace-%016" PRIx64, number);
@@ -146,7 +163,7 @@ int safe_dir_create(const struct safe_dir *folder, const char *name, const struc
                     bool replace)
 {
     int fd = owner_run(&folder->chooser, create,
-                       &(struct errand){.fd = folder->fd, .name = name, .mode = mode, .replace = replace});
+                       &(struct errand){.fd = folder->fd, .name = name, .trusted = owner->uid, .mode = mode, .replace = replace});
 
     /* A file server that squashes root refuses this; the file then stays the chooser's. */
     if (fd >= 0 && owner->uid != folder->chooser.uid)
@@ -160,23 +177,12 @@ struct claim {
     uid_t owner;
 };
 
-static bool is_claimed(const struct claim *claim, const char *name)
+static bool fits(const struct claim *claim, const char *name)
 {
     size_t length = strlen(name), prefix = strlen(claim->prefix), suffix = strlen(claim->suffix);
-    struct stat state;
 
-    if (length < prefix + suffix || strncmp(name, claim->prefix, prefix) != 0 ||
-        strcmp(name + length - suffix, claim->suffix) != 0 ||
-        fstatat(claim->folder->fd, name, &state, AT_SYMLINK_NOFOLLOW))
-        return false;
-    if (state.st_uid != claim->owner || S_ISDIR(state.st_mode))
-        return true;
-    int fd = S_ISREG(state.st_mode)
-                 ? openat(claim->folder->fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
-                 : -1;
-    bool locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
-    io_close(&fd);
-    return locked;
+    return length >= prefix + suffix && !strncmp(name, claim->prefix, prefix) &&
+           !strcmp(name + length - suffix, claim->suffix);
 }
 
 static int find_claim(void *context)
@@ -189,7 +195,7 @@ static int find_claim(void *context)
     if (!listing)
         return 0;
     for (const struct dirent *entry; !claimed && (entry = readdir(listing));)
-        claimed = is_claimed(claim, entry->d_name);
+        claimed = fits(claim, entry->d_name) && is_claimed(claim->folder->fd, entry->d_name, claim->owner);
     closedir(listing);
     return claimed;
 }
@@ -197,5 +203,5 @@ static int find_claim(void *context)
 bool safe_dir_is_claimed(const struct safe_dir *folder, const char *prefix, const char *suffix,
                          const struct owner *owner)
 {
-    return owner_run(&folder->chooser, find_claim, &(struct claim){folder, prefix, suffix, owner->uid}) > 0;
+    return owner_run(&folder->chooser, find_claim, &(struct claim){folder, prefix, suffix, owner ? owner->uid : ANYONE}) > 0;
 }

@@ -21,9 +21,12 @@ int safe_dir_open(struct safe_dir *folder, int start, const char *path, const st
 int safe_dir_open_new(struct safe_dir *folder, const struct safe_dir *parent, const char *name);
 void safe_dir_close(struct safe_dir *folder);
 
-/* A new file of owner's, locked while it is open. Unless replace, -EEXIST if the name is taken. */
+/*
+ * A new file of owner's, locked while it is open. -EEXIST if the name is taken; with replace, only if what has
+ * that name is claimed.
+ */
 int safe_dir_create(const struct safe_dir *folder, const char *name, const struct owner *owner, unsigned mode,
                     bool replace);
-/* Whether a file with such a name is not owner's, or is being written by a tracer. */
+/* Whether a file with such a name is being written by a tracer, or is not owner's; owner may be NULL. */
 bool safe_dir_is_claimed(const struct safe_dir *folder, const char *prefix, const char *suffix,
                          const struct owner *owner);

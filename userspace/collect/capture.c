@@ -280,6 +280,23 @@ int channel_attach(struct channel *channel, enum probe_set set, int file, const 
     return err;
 }
 
+void channel_drop_returns(struct channel *channel)
+{
+    channel->slot->mode = (channel->slot->mode | MODE_ENTRY_ONLY) & ~MODE_WATCH;
+    for (enum probe_set set = PROBES_LIFE; set <= PROBES_CALLS; set++) {
+        struct probes all = channel->probes[set], returns = {0};
+        channel->probes[set] = (struct probes){0};
+        /* channel_attach made the returns' links first, and as many as the entries'. */
+        for (size_t i = 0; i < all.links.count; i++) {
+            struct probes *into = i < all.links.count / 2 ? &returns : &channel->probes[set];
+            *VEC_PUSH(into->links) = all.links.at[i];
+        }
+        VEC_FREE(all.links);
+        probes_close_async(&returns);
+    }
+    probes_close_async(&channel->probes[PROBES_POLLS]);
+}
+
 size_t channel_ring_bytes(const struct channel *channel)
 {
     return channel->capture->rings.at[channel->slot->index].bytes;

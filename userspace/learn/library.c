@@ -95,6 +95,12 @@ static struct library *examine(int file, const struct process *process, bool lik
     return library;
 }
 
+uint64_t library_file_key(const struct stat *file, uid_t user)
+{
+    return map_mix(map_mix(map_mix(file->st_dev, file->st_ino), user),
+                   map_mix(file->st_ctim.tv_sec * NS_PER_S + file->st_ctim.tv_nsec, file->st_size));
+}
+
 static bool try_mapping(struct library_use *use, const struct process *process, const struct mapping *mapping,
                         bool likely, const struct patience *patience)
 {
@@ -105,8 +111,7 @@ static bool try_mapping(struct library_use *use, const struct process *process, 
         io_close(&file);
         return false;
     }
-    uint64_t key = map_mix(map_mix(map_mix(state.st_dev, state.st_ino), process->owner.uid),
-                           map_mix(state.st_ctim.tv_sec * NS_PER_S + state.st_ctim.tv_nsec, state.st_size));
+    uint64_t key = library_file_key(&state, process->owner.uid);
     struct library *library = map_get_pointer(&libraries, key) ?: examine(file, process, likely, patience);
     if (library)
         map_put_pointer(&libraries, key, library);

@@ -1,6 +1,8 @@
 /* An MPI library that a process has mapped: where to probe it, and how to read its objects. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "learn/learn.h"
 #include "target/maps.h"
 
@@ -34,6 +36,9 @@ int library_find(struct library_use *use, const struct process *process, const s
  * alone. */
 void library_learn(const struct library_use *use, struct process *process, const struct patience *patience);
 void library_release(struct library_use *use);
+
+/* Differs between files, versions of a file, and the users on whose behalf it was read. */
+uint64_t library_file_key(const struct stat *file, uid_t user);
 
 /* What cannot be read of this library, as a list for a sentence; NULL if all can. The caller frees it. */
 char *library_gaps(const struct library *library);

@@ -19,7 +19,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
+#include "base/stall.h"
 #include "target/loader.h"
 #include "target/maps.h"
 
@@ -78,7 +80,7 @@ static bool seize(const struct hold *hold)
         long by = tracer ? strtol(tracer + strlen("\nTracerPid:"), NULL, 10) : 0;
         bool ours = by && !syscall(SYS_tgkill, getpid(), by, 0);
         free(status);
-        if (!tracer || hold->gate->closed || (tries > SEIZE_TRIES && !ours))
+        if (!tracer || hold->gate->closed || stall_is_long() || (tries > SEIZE_TRIES && !ours))
             return false;
         usleep(SEIZE_PAUSE_US);
     }
@@ -95,21 +97,31 @@ static bool runs_to_next_hold(struct hold *hold)
     return held;
 }
 
+/* A job must not wait for the tracer's disk or terminal: it is then let go, and gets its probes late. */
+static void await_release(struct hold *hold)
+{
+    int64_t limit_ns = clock_now_ns() + HOLD_LIMIT_S * NS_PER_S;
+
+    for (int64_t now_ns; !hold->gate->closed && !stall_is_long() && (now_ns = clock_now_ns()) < limit_ns;) {
+        int64_t next_ns = now_ns + GATE_GLANCE_MS * NS_PER_MS;
+        if (!sem_clockwait(&hold->released, CLOCK_MONOTONIC,
+                           &(struct timespec){next_ns / NS_PER_S, next_ns % NS_PER_S}))
+            return;
+    }
+}
+
 static void *hold_main(void *argument)
 {
     struct hold *hold = argument;
     struct gate *gate = hold->gate;
-    struct timespec limit;
 
-    if (hold->pid)
+    if (hold->pid && !stall_is_long())
         seize(hold);
-    clock_gettime(CLOCK_MONOTONIC, &limit);
-    limit.tv_sec += HOLD_LIMIT_S;
     do {
         if (write(gate->queue[1], &hold, sizeof hold) != sizeof hold)
             hold->owners--;
-        else if (!gate->closed)
-            sem_clockwait(&hold->released, CLOCK_MONOTONIC, &limit);
+        else
+            await_release(hold);
     } while (runs_to_next_hold(hold));
     hold_unref(hold);
     gate_unref(gate);

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#define GATE_GLANCE_MS 50 /* a hold ends this soon once stall_is_long */
+
 struct gate;
 struct hold;
 

@@ -108,6 +108,21 @@ bool process_is_alive(const struct process *process)
     return poll(&ended, 1, 0) <= 0;
 }
 
+bool process_has_changed(struct process *process)
+{
+    char *status = io_read_file(process->dir_fd, "status", TEXT_LIMIT, NULL);
+
+    if (!status)
+        return false;
+    int64_t library_kb = strtoll(status_field(status, "\nVmLib:"), NULL, 10);
+    bool seccomp = strtol(status_field(status, "\nSeccomp:"), NULL, 10) != 0;
+    bool changed = library_kb != process->library_kb || seccomp != process->seccomp;
+    process->library_kb = library_kb;
+    process->seccomp = seccomp;
+    free(status);
+    return changed;
+}
+
 const char *process_getenv(struct process *process, const char *name)
 {
     size_t length = strlen(name);

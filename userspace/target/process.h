@@ -19,12 +19,15 @@ struct process {
     char name[64];       /* the kernel's, at most 15 bytes */
     char *environment;   /* NUL-separated; read on first use */
     size_t environment_bytes;
+    int64_t library_kb; /* its mapped code, when process_has_changed last looked */
 };
 
 /* -ESRCH when there is no such process, or it is a zombie or a thread. */
 int process_open(struct process *process, pid_t pid);
 void process_close(struct process *process);
 bool process_is_alive(const struct process *process);
+/* Whether it has mapped or unmapped code, or set a seccomp filter, since the last call. Cheaper than maps. */
+bool process_has_changed(struct process *process);
 /* A variable of the environment that it started with, or NULL. */
 const char *process_getenv(struct process *process, const char *name);
 /* Its arguments, each followed by a NUL; NULL on failure. The caller frees them. */

@@ -42,6 +42,19 @@ static bool worth_a_look(const struct scan *scan, struct process *process, const
     return settings->name || settings->pids.count || settings->command || identity.rank >= 0;
 }
 
+static void tell_secure(const struct process *process, const struct maps *maps)
+{
+    static int64_t told_ticks = -1; /* without a gate, each scan comes by again */
+    bool has_mpi = false;
+
+    VEC_EACH (mapping, maps->list)
+        has_mpi |= maps_names_mpi(mapping_name(mapping));
+    if (!has_mpi || process->start_ticks <= told_ticks)
+        return;
+    told_ticks = process->start_ticks;
+    log_warn("leaving process %d alone: it is setuid, or otherwise not its owner's to inspect", process->pid);
+}
+
 static void visit(void *context, pid_t pid)
 {
     struct scan *scan = context;
@@ -56,12 +69,7 @@ static void visit(void *context, pid_t pid)
                   ? -ESRCH
                   : 0;
     if (!err && candidate.process.secure) {
-        VEC_EACH (mapping, maps.list)
-            if (!err && maps_names_mpi(mapping_name(mapping))) {
-                log_warn("leaving process %d alone: it is setuid, or otherwise not its owner's to inspect",
-                         pid);
-                err = -EPERM;
-            }
+        tell_secure(&candidate.process, &maps);
         err = -EPERM;
     }
     err = err ?: library_find(&candidate.library, &candidate.process, &maps, &scan->tracer->patience);

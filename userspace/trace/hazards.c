@@ -1,9 +1,133 @@
-/* Finds what could make return probes harm a process. */
+#include "trace/hazards.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "collect/features.h"
+#include "target/helper.h"
+#include "target/risks.h"
 #include "trace/state.h"
+
+#define KNOWN (1u << 31)
+#define MOST_KNOWN 65536
+#define SEND_TIMEOUT_MS 1000
+/* Most modules are loaded while a process is young. */
+#define YOUNG_NS (3 * NS_PER_S)
+#define YOUNG_CHECK_NS (100 * NS_PER_MS)
+#define CHECK_NS NS_PER_S
+
+struct inquiry {
+    const struct process *process;
+    const struct patience *patience;
+    struct helper helper;
+    bool failed; /* so that a process costs one timeout, however many bad files it maps */
+};
+
+static uint32_t ask(struct inquiry *inquiry, int file)
+{
+    uint32_t risks = 0;
+
+    inquiry->failed =
+        inquiry->failed ||
+        (!inquiry->helper.pid && helper_start(&inquiry->helper, "risks", inquiry->process, NULL, 0)) ||
+        helper_send(inquiry->helper.socket, "", 0, file, SEND_TIMEOUT_MS) ||
+        !library_await(&inquiry->helper, &risks, sizeof risks, inquiry->patience);
+    return inquiry->failed ? 0 : risks | KNOWN;
+}
+
+static uint32_t risks_of_mapping(struct inquiry *inquiry, const struct mapping *mapping)
+{
+    static struct map known; /* by a hash of owner and file */
+    int file = maps_open(inquiry->process, mapping);
+    struct stat state;
+    uint32_t risks = 0;
+
+    if (known.count >= MOST_KNOWN)
+        map_free(&known);
+    if (file >= 0 && !fstat(file, &state)) {
+        uint64_t key = library_file_key(&state, inquiry->process->owner.uid);
+        risks = map_get(&known, key) ?: ask(inquiry, file);
+        if (risks)
+            map_put(&known, key, risks);
+    }
+    io_close(&file);
+    return risks;
+}
+
+static char *describe(const struct mapping *mapping, uint32_t risks, enum abi abi)
+{
+    const char *name = mapping_name(mapping);
+
+    if (risks & RISK_SWITCHES_STACKS && !strstr(name, "san.so"))
+        return alloc_printf("%s may switch stacks inside an MPI call", name);
+    /* These offer handlers that throw: it is their users that count. */
+    if (maps_names_mpi(name) || maps_names_binding(name))
+        return NULL;
+    /* MPICH's binding throws only when the C function has returned. */
+    if (risks & RISK_THROWS || (risks & RISK_THROWS_BINDING && abi == ABI_OPENMPI))
+        return alloc_printf("%s may throw a C++ exception from an MPI error handler", name);
+    return NULL;
+}
+
+char *hazards_find(const struct process *process, const struct maps *maps, enum abi abi,
+                   const struct patience *patience)
+{
+    struct inquiry inquiry = {process, patience, {.socket = -1}, false};
+    char *hazard = NULL;
+
+    if (process->seccomp && !features_get(FEATURE_SECCOMP_RETURN)->present)
+        return alloc_string("it has a seccomp filter, and on this kernel that forbids return probes");
+    VEC_EACH (mapping, maps->list)
+        if (!hazard && mapping->executable)
+            hazard = describe(mapping, risks_of_mapping(&inquiry, mapping), abi);
+    helper_stop(&inquiry.helper);
+    return hazard;
+}
 
 bool hazards_forbid_returns(struct rank *rank)
 {
-    return rank->tracee.process.seccomp && !features_get(FEATURE_SECCOMP_RETURN)->present;
+    const struct tracer *tracer = rank->tracer;
+    char *hazard = tracer->settings->force_returns
+                       ? NULL
+                       : hazards_find(&rank->tracee.process, &rank->sites.maps,
+                                      rank->library.library->survey.abi, &tracer->patience);
+    bool found = hazard != NULL;
+
+    if (found && !rank->home->told_of_hazard) {
+        char *note = alloc_printf("%s is traced as with --entry-only, because %s. A return probe would then "
+                                  "kill it; if it never does so, use --force-return-probes.",
+                                  rank->home->job->name, hazard);
+        log_warn("%s", note);
+        job_add_note(rank->home->job, note);
+        rank->home->told_of_hazard = true;
+        free(note);
+    }
+    free(hazard);
+    return found;
+}
+
+void hazards_check(struct rank *rank, int64_t now_ns)
+{
+    struct slot *slot = rank->channel.slot;
+    struct vigil *vigil = &rank->vigil;
+    /* By MPI_Init, the loader has mapped all that the program links. */
+    bool is_due = now_ns >= vigil->due_ns || vigil->init_ns != slot->init_ns;
+
+    if (!is_due || slot->mode & MODE_ENTRY_ONLY || rank->tracer->settings->force_returns)
+        return;
+    vigil->due_ns = now_ns + (now_ns - rank->begin_ns < YOUNG_NS ? YOUNG_CHECK_NS : CHECK_NS);
+    vigil->init_ns = slot->init_ns;
+    if (!process_has_changed(&rank->tracee.process))
+        return;
+    sites_refresh(&rank->sites);
+    if (!hazards_forbid_returns(rank))
+        return;
+    channel_drop_returns(&rank->channel);
+    storm_end(rank, capture_now_ns());
+    rank->resolver.incomplete = true;
+    rank->home->job->flags |= JOB_ENTRY_ONLY;
+    job_touch(rank->home->job, &rank->home->job->head_revision);
 }

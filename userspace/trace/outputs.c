@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@
 
 #define LOG_FOLDER "/dev/shm"
 #define MOST_NAME_TRIES 3600
+#define SUMMARY_ROW_BYTES 256
+#define MOST_RESERVED_ROWS 16384
 
 static void tell_folder_error(const char *path, int err)
 {
@@ -116,14 +119,34 @@ static struct output *open_log(void *context, int32_t rank)
     return fd < 0 ? NULL : space_output(&files->space, SPACE_LOGS, fd);
 }
 
-static void open_recording(struct outputs *files, const char *start)
+static const char *host_in_names(void)
 {
-    char host[HOST_NAME_MAX + 1] = "";
-    int fd = -EEXIST;
+    static char host[HOST_NAME_MAX + 1];
 
     gethostname(host, sizeof host - 1);
     for (char *at = host; *at; at++)
         *at = *at == '/' || *at <= ' ' ? '_' : *at;
+    return host;
+}
+
+/* Another tracer's recording is there before its logs are. */
+static bool logs_are_claimed(const struct outputs *files)
+{
+    char *prefix = alloc_printf("%s_", files->variables->log_prefix);
+    char *recording = alloc_printf("_%s.mpitrace", host_in_names());
+    bool claimed = safe_dir_is_claimed(&files->folder, prefix, ".log", &files->owner) ||
+                   safe_dir_is_claimed(&files->folder, prefix, recording, NULL);
+
+    free(prefix);
+    free(recording);
+    return claimed;
+}
+
+static void open_recording(struct outputs *files, const char *start)
+{
+    const char *host = host_in_names();
+    int fd = -EEXIST;
+
     for (int number = 1; fd == -EEXIST && number < MOST_NAME_TRIES; number++) {
         char *name =
             number == 1
@@ -138,6 +161,12 @@ static void open_recording(struct outputs *files, const char *start)
         return;
     files->recording = writer_open(files->job, space_output(&files->space, SPACE_RECORDING, fd));
     writer_count_unrecorded(files->recording, &files->unrecorded);
+}
+
+/* Enough for every pair of a job that fills one host, or for some partners of each rank of a larger one. */
+static int64_t summary_bytes(const struct job *job)
+{
+    return SUMMARY_ROW_BYTES * MIN((int64_t)job->world_size * job->world_size + 1, MOST_RESERVED_ROWS);
 }
 
 static void open_summary(struct outputs *files)
@@ -160,7 +189,7 @@ static void open_summary(struct outputs *files)
         free(name);
     }
     if (fd >= 0)
-        files->summary = summary_open(files->job, output_to_fd(fd));
+        files->summary = summary_open(files->job, space_reserved_output(fd, summary_bytes(files->job)));
     safe_dir_close(&shared);
 }
 
@@ -168,14 +197,12 @@ void outputs_open(struct outputs *files, const struct process *process)
 {
     const struct variables *variables = files->variables;
     bool has_logs = !files->settings->no_logs && !files->settings->summary_only;
-    char start[16], *prefix = alloc_printf("%s_", variables->log_prefix);
+    char start[16];
 
     format_start(files->job, start, sizeof start);
     int err = open_folder(files, process);
-    if (!err && (!files->is_first ||
-                 (has_logs && safe_dir_is_claimed(&files->folder, prefix, ".log", &files->owner))))
+    if (!err && (!files->is_first || (has_logs && logs_are_claimed(files))))
         err = move_to_subfolder(files, start);
-    free(prefix);
     files->failed = err != 0;
     if (err)
         return;

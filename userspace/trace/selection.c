@@ -6,6 +6,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "target/identity.h"
 
 #define MOST_ANCESTORS 64
@@ -14,7 +15,8 @@ void selection_init(struct selection *selection, const struct settings *settings
 {
     uint64_t number = (uint64_t)getpid();
 
-    *selection = (struct selection){.settings = settings};
+    *selection = (struct selection){.settings = settings,
+                                    .start_ticks = clock_read_ns(CLOCK_BOOTTIME) / (NS_PER_S / sysconf(_SC_CLK_TCK))};
     (void)!getrandom(&number, sizeof number, 0);
     snprintf(selection->mark, sizeof selection->mark, "%016" PRIx64, number);
 }
@@ -49,6 +51,14 @@ static bool has_assignment(struct process *process, const char *assignment, bool
     return has;
 }
 
+bool selection_has_pid(const struct selection *selection, const struct process *process)
+{
+    VEC_EACH (pid, selection->settings->pids)
+        if (*pid == process->pid)
+            return process->start_ticks <= selection->start_ticks;
+    return false;
+}
+
 static bool is_named(const struct selection *selection, struct process *process)
 {
     const struct settings *settings = selection->settings;
@@ -56,9 +66,8 @@ static bool is_named(const struct selection *selection, struct process *process)
     if (settings->command)
         return descends_from(process, selection->command) ||
                has_variable(process, SELECTION_MARK, selection->mark, false);
-    VEC_EACH (pid, settings->pids)
-        if (*pid == process->pid)
-            return true;
+    if (selection_has_pid(selection, process))
+        return true;
     return settings->name ? process_is_called(process, settings->name) : !settings->pids.count;
 }
 

@@ -1,12 +1,15 @@
 #include "trace/space.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/stall.h"
 #include "base/units.h"
 
 #define MOST_DEFAULT_FLOOR (1LL << 30)
@@ -35,7 +38,9 @@ static void check_free(struct space *space, int fd)
         return;
     space->checked_ns = clock_now_ns();
     space->unchecked = 0;
+    stall_begin();
     bool known = !fstatvfs(fd, &state) && state.f_blocks;
+    stall_end();
     space->free_bytes = known ? (int64_t)(state.f_bavail * state.f_frsize) : INT64_MAX;
     if (known && !space->min_free_bytes) {
         int64_t quarter = (int64_t)(state.f_blocks * state.f_frsize / 4);
@@ -100,5 +105,30 @@ struct output *space_output(struct space *space, enum space_use use, int fd)
     struct limited *limited = alloc_zeroed(1, sizeof *limited);
 
     *limited = (struct limited){{limited_write, limited_close}, output_to_fd(fd), space, use, fd, 0};
+    return &limited->output;
+}
+
+static int reserved_write(struct output *output, const void *data, size_t bytes)
+{
+    struct output *next = ((struct limited *)output)->next;
+
+    return next->write(next, data, bytes);
+}
+
+static int reserved_close(struct output *output)
+{
+    int fd = ((struct limited *)output)->fd;
+
+    /* Gives back what was not needed. */
+    (void)!ftruncate(fd, lseek(fd, 0, SEEK_CUR));
+    return limited_close(output);
+}
+
+struct output *space_reserved_output(int fd, int64_t bytes)
+{
+    struct limited *limited = alloc_zeroed(1, sizeof *limited);
+
+    fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, bytes);
+    *limited = (struct limited){.output = {reserved_write, reserved_close}, .next = output_to_fd(fd), .fd = fd};
     return &limited->output;
 }

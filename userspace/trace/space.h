@@ -27,3 +27,5 @@ struct space {
 
 /* Owns fd. space must outlive it. */
 struct output *space_output(struct space *space, enum space_use use, int fd);
+/* For a file that is written last, when others may have filled the disk: takes its room now. Owns fd. */
+struct output *space_reserved_output(int fd, int64_t bytes);

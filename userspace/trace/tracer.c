@@ -1,6 +1,7 @@
 #include "trace/tracer.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -11,6 +12,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "base/stall.h"
 #include "collect/features.h"
 #include "target/gate.h"
 #include "trace/command.h"
@@ -42,6 +44,19 @@ static void on_signal(int signal, siginfo_t *origin, void *context)
         kill(command_pid, signal);
 }
 
+/* Stopped threads could not let go of the processes that they hold. */
+static void on_suspend(int number)
+{
+    int saved_errno = errno;
+
+    (void)number;
+    stall_announce(true);
+    poll(NULL, 0, 3 * GATE_GLANCE_MS);
+    raise(SIGSTOP);
+    stall_announce(false);
+    errno = saved_errno;
+}
+
 static void prepare_process(void)
 {
     struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART}, hangup;
@@ -51,6 +66,7 @@ static void prepare_process(void)
     sigaction(SIGTERM, &action, NULL);
     if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN)
         sigaction(SIGHUP, &action, NULL);
+    signal(SIGTSTP, on_suspend);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     if (!getrlimit(RLIMIT_NOFILE, &files))
@@ -60,7 +76,7 @@ static void prepare_process(void)
 static bool gate_wants(void *context, pid_t pid)
 {
     struct process process;
-    bool wanted = !process_open(&process, pid) && selection_has(context, &process, true);
+    bool wanted = !process_open(&process, pid) && !process.secure && selection_has(context, &process, true);
 
     process_close(&process);
     return wanted;
@@ -192,11 +208,11 @@ static void take_arrivals(struct loop *loop, int64_t now_ns)
     }
 }
 
-static bool any_pid_lives(const struct settings *settings)
+static bool any_pid_lives(const struct selection *selection)
 {
-    VEC_EACH (pid, settings->pids) {
+    VEC_EACH (pid, selection->settings->pids) {
         struct process process;
-        bool lives = !process_open(&process, *pid);
+        bool lives = !process_open(&process, *pid) && selection_has_pid(selection, &process);
         process_close(&process);
         if (lives)
             return true;
@@ -214,7 +230,7 @@ static bool is_over(const struct loop *loop, int64_t now_ns)
         return true;
     if (settings->command || settings->follow || tracer->ranks.count)
         return false;
-    return tracer->jobs_opened || (settings->pids.count && !settings->name && !any_pid_lives(settings));
+    return tracer->jobs_opened || (settings->pids.count && !settings->name && !any_pid_lives(&loop->selection));
 }
 
 static void run_loop(struct loop *loop)
@@ -235,6 +251,8 @@ static void run_loop(struct loop *loop)
         take_arrivals(loop, now_ns);
         more = drain_all(tracer);
         end_ranks(tracer, false);
+        VEC_EACH (at, tracer->ranks)
+            hazards_check(*at, now_ns);
         need_cost(tracer);
         now_ns = capture_now_ns();
         VEC_EACH (at, tracer->ranks)

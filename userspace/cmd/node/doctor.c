@@ -8,7 +8,7 @@
 #include "cmd/commands.h"
 #include "collect/capture.h"
 #include "collect/features.h"
-#include "learn/library.h"
+#include "trace/hazards.h"
 
 struct examination {
     const char *name;
@@ -88,6 +88,21 @@ static void print_library(const struct library_use *use, const struct process *p
     free(gaps);
 }
 
+static void print_returns(const struct library_use *use, const struct process *process,
+                          const struct maps *maps)
+{
+    char shown[1024], *hazard = hazards_find(process, maps, use->library->survey.abi, NULL);
+    char *consequence = alloc_printf("It is traced as with --entry-only, because %s. --force-return-probes "
+                                     "overrides that.",
+                                     escape_terminal(hazard ?: "", shown, sizeof shown));
+
+    print_finding(!hazard, "return probes, which give durations and what was received", consequence);
+    if (!hazard)
+        print_line("", "Use --entry-only if a reduction or another callback throws an exception through MPI.");
+    free(consequence);
+    free(hazard);
+}
+
 static bool is_new(struct examination *examination, const struct library *library)
 {
     VEC_EACH (seen, examination->seen)
@@ -113,6 +128,7 @@ static void examine_process(void *context, pid_t pid)
         } else if (is_new(examination, use.library)) {
             library_learn(&use, &process, NULL);
             print_library(&use, &process);
+            print_returns(&use, &process, &maps);
         }
     }
     library_release(&use);
