@@ -9,7 +9,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 /* A forked child inherits the traps, and a slot may have passed to another process while links close. */
 INLINE struct slot *slot_of(__u64 cookie, __u64 pid_tgid)
 {
-    __u32 index = cookie >> COOKIE_SLOT_SHIFT;
+    __u32 index = (cookie >> COOKIE_SLOT_SHIFT) % MAX_SLOTS;
     struct slot *slot = bpf_map_lookup_elem(&slots, &index);
 
     return slot && slot->tgid == pid_tgid >> 32 ? slot : NULL;
@@ -122,9 +122,10 @@ int on_entry(struct registers *registers)
 {
     __u64 cookie = bpf_get_attach_cookie(registers), pid_tgid = bpf_get_current_pid_tgid();
     struct slot *slot = slot_of(cookie, pid_tgid);
-    __u64 held[16], stack[1 + STACK_ARGUMENTS] = {0}, sp = registers->rsp;
+    __u64 held[16], stack[1 + STACK_ARGUMENTS] = {0};
+    __u64 sp = registers->rsp + 8 * (__u8)(cookie >> COOKIE_PUSHED_SHIFT);
 
-    if (!slot)
+    if (!slot || !(cookie & COOKIE_APART) != !(slot->mode & MODE_ENTRY_ONLY))
         return 0;
     count_hit(slot, cookie);
     if ((slot->mode & MODE_OFF && !(cookie & COOKIE_LIFE)) ||

@@ -22,6 +22,8 @@
 #define COOKIE_STEPPED (1 << 10) /* the kernel single-steps the instruction */
 #define COOKIE_LIFE (1 << 11)    /* a probe that stays while tracing is paused */
 #define COOKIE_HOLDER_SHIFT 12
+#define COOKIE_PUSHED_SHIFT 40    /* 8 bits: the words between rsp and the return address */
+#define COOKIE_APART (1ULL << 63) /* a probe for MODE_ENTRY_ONLY, at a place that has no return probes */
 #define COOKIE_SLOT_SHIFT 48
 #define COOKIE_HOLDERS 7 /* 4 bits each, an index into pt_regs: six arguments and the caller's rbp */
 

@@ -50,8 +50,9 @@ dies_if_forced() {
 
 @test "MPI::ERRORS_THROW_EXCEPTIONS costs the return probes in Open MPI alone" {
     prepare openmpi4 returns 1 -DBINDING -lmpi_cxx -w
-    falls_back "$NAME may throw" "$PROGRAM"
-    dies_if_forced
+    # Debian's is built not to throw, so there is no crash to show.
+    trace_job "$PROGRAM"
+    assert_grep "$FALLBACK, because $NAME may throw" tracer.err
     prepare mpich4 returns 1 -DBINDING -lmpichcxx
     survives_timed "$PROGRAM"
 }
@@ -106,4 +107,22 @@ dies_if_forced() {
     await_gate start 1
     run -0 "$MPITRACE" doctor "$NAME"
     assert_match "$output" "limited +return probes, which.*$NAME may throw"
+}
+
+# The kernel gives a process the return probes of all others that are probed at the same instruction.
+@test "another job's return probes do not reach a job that throws, on any library" {
+    local library plain
+    for library in "${LIBRARIES[@]}"; do
+        prepare "$library" returns 1
+        plain=$PROGRAM
+        rm -rf out start.*
+        GATE=$WORK start plain "$MPITRACE" run -o plain -- "${MPIRUN[@]}" "$plain"
+        plain=$PID
+        await_gate start 1
+        prepare "$library" returns 1 -DTHROW
+        falls_back "$NAME may throw" "$PROGRAM"
+        assert_equal "$(awk '$2 == "MPI_Send" { print $9, $12, $14 }' out/mpi_trace_0.log | uniq -c | xargs)" "100 999 1 4"
+        open_gate start
+        finish "$plain"
+    done
 }

@@ -135,7 +135,11 @@ int main(int argc, char **argv)
     if (!strcmp(how, "seccomp"))
         install_filter();
 #endif
+#ifdef BINDING
+    MPI::Init(argc, argv);
+#else
     MPI_Init(&argc, &argv);
+#endif
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     gate("start", rank);
     if (!strcmp(how, "load")) {

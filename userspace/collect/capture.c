@@ -249,7 +249,8 @@ static uint64_t cookie_of(const struct channel *channel, enum probe_set set, con
     uint64_t cookie = point->function % MAX_FUNCTIONS | (point->large ? COOKIE_LARGE : 0) |
                       (point->emulated ? 0 : COOKIE_STEPPED) | (set == PROBES_POLLS ? COOKIE_POLL : 0) |
                       (set == PROBES_LIFE ? COOKIE_LIFE : 0) |
-                      (uint64_t)channel->slot->index << COOKIE_SLOT_SHIFT;
+                      (point->apart ? COOKIE_APART : 0) | (uint64_t)point->pushed << COOKIE_PUSHED_SHIFT |
+ (uint64_t)channel->slot->index << COOKIE_SLOT_SHIFT;
 
     for (unsigned i = 0; i < COOKIE_HOLDERS; i++)
         cookie |= (uint64_t)(point->holder[i] & 0xf) << (COOKIE_HOLDER_SHIFT + 4 * i);
@@ -268,7 +269,7 @@ int channel_attach(struct channel *channel, enum probe_set set, int file, const 
     for (size_t i = 0; i < count; i++)
         places[i] = (struct probe_point){points[i].offset, cookie_of(channel, set, &points[i])};
     /* Returns first, so that no call is seen to begin whose end would be missed. */
-    if (set != PROBES_FREES && !(channel->slot->mode & MODE_ENTRY_ONLY))
+    if (set != PROBES_FREES && count && !points->apart)
         err = probes_attach(&channel->probes[set], &request);
     request.program =
         bpf_program__fd(set == PROBES_FREES ? programs->progs.on_request_free : programs->progs.on_entry);
@@ -278,23 +279,6 @@ int channel_attach(struct channel *channel, enum probe_set set, int file, const 
         probes_close_async(&channel->probes[set]);
     free(places);
     return err;
-}
-
-void channel_drop_returns(struct channel *channel)
-{
-    channel->slot->mode = (channel->slot->mode | MODE_ENTRY_ONLY) & ~MODE_WATCH;
-    for (enum probe_set set = PROBES_LIFE; set <= PROBES_CALLS; set++) {
-        struct probes all = channel->probes[set], returns = {0};
-        channel->probes[set] = (struct probes){0};
-        /* channel_attach made the returns' links first, and as many as the entries'. */
-        for (size_t i = 0; i < all.links.count; i++) {
-            struct probes *into = i < all.links.count / 2 ? &returns : &channel->probes[set];
-            *VEC_PUSH(into->links) = all.links.at[i];
-        }
-        VEC_FREE(all.links);
-        probes_close_async(&returns);
-    }
-    probes_close_async(&channel->probes[PROBES_POLLS]);
 }
 
 size_t channel_ring_bytes(const struct channel *channel)

@@ -44,8 +44,6 @@ int channel_open(struct channel *channel, struct capture *capture, const struct 
 void channel_close(struct channel *channel);
 int channel_attach(struct channel *channel, enum probe_set set, int file, const struct survey_point *points,
                    size_t count);
-/* Goes over to MODE_ENTRY_ONLY. The entry probes stay, so that no call is missed or seen twice. */
-void channel_drop_returns(struct channel *channel);
 /* Makes the probes forget all objects and the calls in progress. */
 void channel_forget(struct channel *channel);
 size_t channel_ring_bytes(const struct channel *channel);

@@ -50,6 +50,10 @@ static bool survey_is_sound(const struct survey *survey)
         if (function_get(at->function)->class == CLASS_NONE ||
             at->offset - survey->code.offset >= survey->code.size)
             return false;
+    for (const struct survey_point *at = survey->apart; at < survey->apart + survey->count; at++)
+        if (at->function && (function_get(at->function)->class == CLASS_NONE || !at->apart ||
+                             at->offset - survey->code.offset >= survey->code.size))
+            return false;
     return true;
 }
 

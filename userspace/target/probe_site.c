@@ -1,6 +1,7 @@
 #include "target/probe_site.h"
 
 #include <capstone/capstone.h>
+#include <string.h>
 
 #include "target/instruction.h"
 
@@ -156,7 +157,8 @@ static bool is_jump(const struct instruction *instruction)
 }
 
 /* Whether control can come to the site, or to a byte before it, other than from the function's start. */
-static bool is_entered_sideways(const struct instructions *all, const struct instruction *site, size_t size)
+static bool is_entered_sideways(const struct instructions *all, const struct instruction *site, size_t size,
+                                bool in_frame)
 {
     /* A stub: whatever follows its jump is padding, or belongs to another function. */
     if (site->kind == INSTRUCTION_JUMP && (site->target < 0 || site->target >= (int64_t)size))
@@ -171,10 +173,18 @@ static bool is_entered_sideways(const struct instructions *all, const struct ins
          * A computed jump may lead anywhere that has the same stack depth. After a push that rules out the
          * bytes up to the push, until the frame is gone again, and a jump made then is a tail call.
          */
-        if (each->kind == INSTRUCTION_JUMP_COMPUTED && site->kind != INSTRUCTION_PUSH)
+        if (each->kind == INSTRUCTION_JUMP_COMPUTED && site->kind != INSTRUCTION_PUSH && !in_frame)
             return true;
     }
     return !all->whole;
+}
+
+static void fill_at_entry(struct content *registers)
+{
+    for (int i = 0; i < SITE_REGISTERS; i++)
+        registers[i] = (struct content){.value = NO_VALUE};
+    for (int value = 0; value < SITE_VALUES; value++)
+        registers[homes[value]].value = value;
 }
 
 struct probe_site probe_site_find(const uint8_t *code, size_t size, unsigned needed, unsigned wide)
@@ -183,12 +193,8 @@ struct probe_site probe_site_find(const uint8_t *code, size_t size, unsigned nee
     struct probe_site site = {0};
     struct instructions all;
 
-    for (int i = 0; i < SITE_REGISTERS; i++)
-        registers[i] = (struct content){.value = NO_VALUE};
-    for (int value = 0; value < SITE_VALUES; value++) {
-        registers[homes[value]].value = value;
-        site.holder[value] = homes[value];
-    }
+    fill_at_entry(registers);
+    memcpy(site.holder, homes, sizeof homes);
     instructions_decode(&all, code, size);
     for (size_t i = 0; i < all.list.count; i++)
         site.repeats |= is_jump(&all.list.at[i]) && all.list.at[i].target == 0;
@@ -198,7 +204,7 @@ struct probe_site probe_site_find(const uint8_t *code, size_t size, unsigned nee
     }
     const struct instruction *later =
         site.emulated || site.repeats ? NULL : first_emulated(&all, code, registers);
-    if (later && !is_entered_sideways(&all, later, size)) {
+    if (later && !is_entered_sideways(&all, later, size, false)) {
         struct probe_site moved = {.offset = later->offset, .emulated = true, .probeable = true};
 
         if (locate_values(&moved, registers, needed, wide))
@@ -206,4 +212,62 @@ struct probe_site probe_site_find(const uint8_t *code, size_t size, unsigned nee
     }
     instructions_free(&all);
     return site;
+}
+
+/* The words by which an instruction lowers rsp, if it does nothing else; or 0. */
+static uint64_t words_pushed(const struct instruction *instruction, const cs_insn *detailed)
+{
+    const cs_x86_op *operands = detailed->detail->x86.operands;
+
+    if (detailed->id == X86_INS_SUB && operands[0].type == X86_OP_REG && operands[0].reg == X86_REG_RSP &&
+        operands[1].type == X86_OP_IMM && operands[1].imm > 0 && operands[1].imm % 8 == 0)
+        return (uint64_t)operands[1].imm / 8;
+    return instruction->kind == INSTRUCTION_PUSH;
+}
+
+struct probe_site probe_site_apart(const uint8_t *code, size_t size, unsigned needed, unsigned wide)
+{
+    const struct probe_site usual = probe_site_find(code, size, needed, wide);
+    struct content registers[SITE_REGISTERS];
+    struct probe_site best = {0};
+    struct instructions all;
+    uint64_t pushed = 0;
+    bool passed = true;
+    csh decoder;
+
+    if (usual.repeats || cs_open(CS_ARCH_X86, CS_MODE_64, &decoder) != CS_ERR_OK)
+        return best;
+    cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON);
+    fill_at_entry(registers);
+    instructions_decode(&all, code, size);
+    for (size_t i = 0; passed && !best.emulated && i < all.list.count && i <= MOST_SKIPPED; i++) {
+        const struct instruction *next = &all.list.at[i];
+        struct probe_site site = {.offset = next->offset, .pushed = (uint8_t)pushed, .emulated = next->emulated,
+                                  .probeable = true};
+        cs_insn *detailed = NULL;
+
+        if (next->offset != usual.offset && next->probeable && (!best.probeable || next->emulated) &&
+            (!i || !is_entered_sideways(&all, next, size, pushed)) &&
+            locate_values(&site, registers, needed, wide))
+            best = site;
+        if (cs_disasm(decoder, code + next->offset, next->length, 0, 1, &detailed) != 1)
+            break;
+        uint64_t words = words_pushed(next, detailed);
+        pushed += words;
+        passed = words ? pushed <= UINT8_MAX : skip(detailed, registers);
+        cs_free(detailed, 1);
+    }
+    cs_close(&decoder);
+    instructions_free(&all);
+    return best;
+}
+
+int64_t probe_site_forward(const uint8_t *code, size_t size)
+{
+    struct instructions all;
+
+    instructions_decode(&all, code, size);
+    int64_t target = all.list.count && all.list.at[0].kind == INSTRUCTION_JUMP ? all.list.at[0].target : 0;
+    instructions_free(&all);
+    return target;
 }

@@ -36,7 +36,8 @@ enum site_register {
 #define SITE_ALL_VALUES 0x7f
 
 struct probe_site {
-    uint32_t offset;             /* from the function's start; rsp there is still what it was on entry */
+    uint32_t offset;             /* from the function's start */
+    uint8_t pushed;              /* words by which rsp has sunk there; never any for a return probe */
     uint8_t holder[SITE_VALUES]; /* enum site_register; a value that is not needed may be SITE_LOST */
     uint8_t narrow;              /* bit n: of value n only the low 32 bits are left */
     bool emulated;
@@ -49,3 +50,10 @@ struct probe_site {
  * all its 64 bits. Where no later place is proven safe, the site is the function's start.
  */
 struct probe_site probe_site_find(const uint8_t *code, size_t size, unsigned needed, unsigned wide);
+/*
+ * Another place than probe_site_find's, for a process that must have no return probe. The kernel runs all
+ * probes of one place for whichever process hits it, so there it would get those of every other traced job.
+ */
+struct probe_site probe_site_apart(const uint8_t *code, size_t size, unsigned needed, unsigned wide);
+/* If the function is only a jump to another, the distance to that one; else 0. */
+int64_t probe_site_forward(const uint8_t *code, size_t size);

@@ -21,6 +21,7 @@ static enum abi abi_of(const struct image *image)
     return image_address(image, "MPIR_Err_create_code") ? ABI_MPICH : ABI_UNKNOWN;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion)
 bool survey_place(struct survey_point *point, const struct image *image, uint64_t address, uint64_t size,
                   unsigned needed, unsigned wide)
 {
@@ -31,8 +32,18 @@ bool survey_place(struct survey_point *point, const struct image *image, uint64_
 
     if (!bytes)
         return false;
-    struct probe_site site = probe_site_find(bytes, size, needed, wide);
+    struct probe_site site = (point->apart ? probe_site_apart : probe_site_find)(bytes, size, needed, wide);
+    int64_t forward = point->apart && !site.probeable ? probe_site_forward(bytes, size) : 0;
     free(bytes);
+    /* A stub has one place only. The function behind it has no probe of its own, so its usual place serves. */
+    if (forward) {
+        point->apart = false;
+        bool placed = survey_place(point, image, address + forward, image_function_size(image, address + forward),
+                                   needed, wide);
+        point->apart = true;
+        return placed;
+    }
+    point->pushed = site.pushed;
     point->offset = offset + site.offset;
     point->emulated = site.emulated;
     memcpy(point->holder, site.holder, sizeof point->holder);
@@ -74,7 +85,23 @@ static void add_function(struct survey *survey, const struct image *image, unsig
         if (survey->points[i].offset == point.offset)
             return;
     survey->code = image_code_at(image, symbol->address);
+    struct survey_point apart = {.function = id, .large = large, .apart = true};
+    if (survey_place(&apart, image, symbol->address, symbol->size, needed, wide & needed))
+        survey->apart[survey->count] = apart;
     survey->points[survey->count++] = point;
+}
+
+/* Stubs may lead to another MPI function, or several to one. */
+static void drop_shared_places(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->count; i++) {
+        struct survey_point *apart = &survey->apart[i];
+        for (size_t other = 0; other < survey->count; other++)
+            if (apart->offset == survey->points[other].offset ||
+                (other != i && apart->offset == survey->apart[other].offset) ||
+                apart->offset - survey->code.offset >= survey->code.size)
+                apart->function = 0;
+    }
 }
 
 void survey_image(struct survey *survey, const struct image *image)
@@ -93,6 +120,7 @@ void survey_image(struct survey *survey, const struct image *image)
         add_function(survey, image, id, false);
         add_function(survey, image, id, true);
     }
+    drop_shared_places(survey);
 }
 
 int survey_task(void)

@@ -13,6 +13,7 @@ struct survey_point {
     uint8_t large; /* the _c form */
     uint8_t emulated;
     uint8_t holder[SITE_VALUES];
+    uint8_t apart, pushed; /* see probe_site_apart */
 };
 
 struct survey {
@@ -23,6 +24,7 @@ struct survey {
     uint32_t has_fortran; /* the binding is in the same file */
     struct image_segment code;
     struct survey_point points[SURVEY_MAX_POINTS];
+    struct survey_point apart[SURVEY_MAX_POINTS]; /* for each of points; its function is 0 if there is none */
 };
 
 void survey_image(struct survey *survey, const struct image *image);

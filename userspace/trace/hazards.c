@@ -125,9 +125,8 @@ void hazards_check(struct rank *rank, int64_t now_ns)
     sites_refresh(&rank->sites);
     if (!hazards_forbid_returns(rank))
         return;
-    channel_drop_returns(&rank->channel);
+    rank->is_unwanted |= probing_drop_returns(rank) != 0;
     storm_end(rank, capture_now_ns());
     rank->resolver.incomplete = true;
-    rank->home->job->flags |= JOB_ENTRY_ONLY;
-    job_touch(rank->home->job, &rank->home->job->head_revision);
+    probing_tell_entry_only(rank);
 }

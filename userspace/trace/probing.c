@@ -1,11 +1,15 @@
 /* Decides which functions of a rank get probes. */
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/hash.h"
 #include "base/io.h"
+#include "base/log.h"
 #include "mpi/functions.h"
 #include "trace/state.h"
+
+#define MOST_NAMED 6
 
 static enum probe_set set_of(const struct function *function)
 {
@@ -62,18 +66,66 @@ static int attach_frees(struct rank *rank)
     return err;
 }
 
-int probing_attach(struct rank *rank, enum probe_set set)
+static int attach_set(struct rank *rank, enum probe_set set, bool entry_only)
 {
     const struct survey *survey = &rank->library.library->survey;
+    const struct survey_point *all = entry_only ? survey->apart : survey->points;
     struct survey_point points[SURVEY_MAX_POINTS];
     size_t count = 0;
 
     if (set == PROBES_FREES)
         return attach_frees(rank);
-    if (set == PROBES_POLLS && rank->channel.slot->mode & MODE_ENTRY_ONLY)
+    if (set == PROBES_POLLS && entry_only)
         return 0;
-    for (const struct survey_point *at = survey->points; at < survey->points + survey->count; at++)
-        if (set_of(function_get(at->function)) == set && is_needed(rank, at->function))
+    for (const struct survey_point *at = all; at < all + survey->count; at++)
+        if (at->function && set_of(function_get(at->function)) == set && is_needed(rank, at->function))
             points[count++] = *at;
     return channel_attach(&rank->channel, set, rank->library.file, points, count);
+}
+
+int probing_attach(struct rank *rank, enum probe_set set)
+{
+    return attach_set(rank, set, rank->channel.slot->mode & MODE_ENTRY_ONLY);
+}
+
+/* The mode tells which of the two kinds of probe counts, so no call is missed while one replaces the other. */
+int probing_drop_returns(struct rank *rank)
+{
+    struct probes old[PROBE_SETS];
+    struct slot *slot = rank->channel.slot;
+
+    memcpy(old, rank->channel.probes, sizeof old);
+    memset(rank->channel.probes, 0, sizeof old);
+    int err = attach_set(rank, PROBES_LIFE, true);
+    if (!err && !rank->tracer->budget.paused_ns)
+        err = attach_set(rank, PROBES_CALLS, true);
+    slot->mode = (slot->mode | MODE_ENTRY_ONLY) & ~MODE_WATCH;
+    for (size_t set = 0; set < PROBE_SETS; set++)
+        probes_close_async(&old[set]);
+    return err;
+}
+
+void probing_tell_entry_only(struct rank *rank)
+{
+    const struct survey *survey = &rank->library.library->survey;
+    struct job *job = rank->home->job;
+    char names[256] = "";
+    size_t missing = 0;
+
+    for (size_t i = 0; i < survey->count && !(job->flags & JOB_ENTRY_ONLY); i++) {
+        const struct function *function = function_get(survey->points[i].function);
+        if (!survey->apart[i].function && set_of(function) != PROBES_POLLS && missing++ < MOST_NAMED)
+            snprintf(names + strlen(names), sizeof names - strlen(names), " %s%s", function->name,
+                     survey->points[i].large ? "_c" : "");
+    }
+    job->flags |= JOB_ENTRY_ONLY;
+    job_touch(job, &job->head_revision);
+    if (!missing)
+        return;
+    char *note = alloc_printf("%zu functions have no safe place for an entry probe alone, and their calls are "
+                              "missing:%s%s.",
+                              missing, names, missing > MOST_NAMED ? " and others" : "");
+    log_warn("%s", note);
+    job_add_note(job, note);
+    free(note);
 }

@@ -119,7 +119,7 @@ static void fill_slot(struct rank *rank)
     sites_refresh(&rank->sites);
     if (settings->entry_only || hazards_forbid_returns(rank)) {
         slot->mode |= MODE_ENTRY_ONLY;
-        rank->home->job->flags |= JOB_ENTRY_ONLY;
+        probing_tell_entry_only(rank);
     } else if (!settings->exact_polls) {
         slot->mode |= MODE_WATCH;
     }

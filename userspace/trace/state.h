@@ -113,6 +113,10 @@ void tracee_name_threads(struct tracee *tracee);
 
 /* probing.c */
 int probing_attach(struct rank *rank, enum probe_set set);
+/* Takes a running rank over to MODE_ENTRY_ONLY. */
+int probing_drop_returns(struct rank *rank);
+/* Marks the job as one with such a rank. */
+void probing_tell_entry_only(struct rank *rank);
 
 /* traced_job.c */
 struct traced_job *traced_job_join(struct tracer *tracer, struct rank *rank);
