@@ -257,7 +257,9 @@ GLOBAL int comm_load(struct slot *slot, struct thread *thread, __u64 handle)
     } else if (comm_describe(slot, thread,
                              handle == slot->known[KNOWN_COMM_NULL] ? 0
                                                                     : object_of(slot, POOL_COMM, handle))) {
-        bpf_map_update_elem(&comms, &key, &thread->comm, BPF_ANY);
+        /* Before Linux 6.2, a map takes no value from behind a global function's argument. */
+        struct comm copy = thread->comm;
+        bpf_map_update_elem(&comms, &key, &copy, BPF_ANY);
     }
     return 0;
 }

@@ -1,5 +1,5 @@
-// Leaves MPI calls by other ways than returning. Build with -DTHROW, -DBINDING, -DFIBRES, or with none of them
-// for `returns longjmp` and `returns seccomp`. Prints "survived N", and makes N calls of MPI_Barrier.
+// Leaves MPI calls by other ways than returning. Build with -DTHROW, -DBINDING, -DFIBRES, or with none of
+// them for `returns longjmp` and `returns seccomp`. Prints "survived N", and makes N calls of MPI_Barrier.
 // With -DPLUGIN -shared it is a library for `returns load FILE`. Stops at the gates "start" and "loaded".
 #ifdef BINDING
 #undef OMPI_SKIP_MPICXX
@@ -103,10 +103,10 @@ static jmp_buf landing;
 // Like a container's, it does not know the system call that return probes use since Linux 6.11.
 static void install_filter()
 {
-    static sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 335, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    static sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 335, 0, 1),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
     sock_fprog filter = {4, rules};
 
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))

@@ -129,7 +129,8 @@ static bool is_claimed(int folder, const char *name, uid_t owner)
         return false;
     if (owner != ANYONE && (state.st_uid != owner || S_ISDIR(state.st_mode)))
         return true;
-    int fd = S_ISREG(state.st_mode) ? openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+    int fd =
+        S_ISREG(state.st_mode) ? openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
     bool locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
     io_close(&fd);
     return locked;
@@ -162,8 +163,10 @@ static int create(void *context)
 int safe_dir_create(const struct safe_dir *folder, const char *name, const struct owner *owner, unsigned mode,
                     bool replace)
 {
-    int fd = owner_run(&folder->chooser, create,
-                       &(struct errand){.fd = folder->fd, .name = name, .trusted = owner->uid, .mode = mode, .replace = replace});
+    int fd = owner_run(
+        &folder->chooser, create,
+        &(struct errand){
+            .fd = folder->fd, .name = name, .trusted = owner->uid, .mode = mode, .replace = replace});
 
     /* A file server that squashes root refuses this; the file then stays the chooser's. */
     if (fd >= 0 && owner->uid != folder->chooser.uid)
@@ -203,5 +206,6 @@ static int find_claim(void *context)
 bool safe_dir_is_claimed(const struct safe_dir *folder, const char *prefix, const char *suffix,
                          const struct owner *owner)
 {
-    return owner_run(&folder->chooser, find_claim, &(struct claim){folder, prefix, suffix, owner ? owner->uid : ANYONE}) > 0;
+    return owner_run(&folder->chooser, find_claim,
+                     &(struct claim){folder, prefix, suffix, owner ? owner->uid : ANYONE}) > 0;
 }

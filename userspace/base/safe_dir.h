@@ -22,8 +22,8 @@ int safe_dir_open_new(struct safe_dir *folder, const struct safe_dir *parent, co
 void safe_dir_close(struct safe_dir *folder);
 
 /*
- * A new file of owner's, locked while it is open. -EEXIST if the name is taken; with replace, only if what has
- * that name is claimed.
+ * A new file of owner's, locked while it is open. -EEXIST if the name is taken; with replace, only if what
+ * has that name is claimed.
  */
 int safe_dir_create(const struct safe_dir *folder, const char *name, const struct owner *owner, unsigned mode,
                     bool replace);

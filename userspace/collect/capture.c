@@ -248,9 +248,9 @@ static uint64_t cookie_of(const struct channel *channel, enum probe_set set, con
 {
     uint64_t cookie = point->function % MAX_FUNCTIONS | (point->large ? COOKIE_LARGE : 0) |
                       (point->emulated ? 0 : COOKIE_STEPPED) | (set == PROBES_POLLS ? COOKIE_POLL : 0) |
-                      (set == PROBES_LIFE ? COOKIE_LIFE : 0) |
-                      (point->apart ? COOKIE_APART : 0) | (uint64_t)point->pushed << COOKIE_PUSHED_SHIFT |
- (uint64_t)channel->slot->index << COOKIE_SLOT_SHIFT;
+                      (set == PROBES_LIFE ? COOKIE_LIFE : 0) | (point->apart ? COOKIE_APART : 0) |
+                      (uint64_t)point->pushed << COOKIE_PUSHED_SHIFT |
+                      (uint64_t)channel->slot->index << COOKIE_SLOT_SHIFT;
 
     for (unsigned i = 0; i < COOKIE_HOLDERS; i++)
         cookie |= (uint64_t)(point->holder[i] & 0xf) << (COOKIE_HOLDER_SHIFT + 4 * i);

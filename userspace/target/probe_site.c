@@ -242,8 +242,8 @@ struct probe_site probe_site_apart(const uint8_t *code, size_t size, unsigned ne
     instructions_decode(&all, code, size);
     for (size_t i = 0; passed && !best.emulated && i < all.list.count && i <= MOST_SKIPPED; i++) {
         const struct instruction *next = &all.list.at[i];
-        struct probe_site site = {.offset = next->offset, .pushed = (uint8_t)pushed, .emulated = next->emulated,
-                                  .probeable = true};
+        struct probe_site site = {
+            .offset = next->offset, .pushed = (uint8_t)pushed, .emulated = next->emulated, .probeable = true};
         cs_insn *detailed = NULL;
 
         if (next->offset != usual.offset && next->probeable && (!best.probeable || next->emulated) &&

@@ -62,7 +62,8 @@ static bool is_program(Elf *elf)
 
 static unsigned signs_of_table(Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
 {
-    /* A library that defines a handler's maker is MPI or a profiler. A program that does has MPI linked in. */
+    /* A library that defines a handler's maker is MPI or a profiler. A program that does has MPI linked in.
+     */
     unsigned when_defined = is_program(elf) ? ~0u : SIGN_MPI | SIGN_SWITCH, found = 0;
     Elf_Data *data = elf_getdata(section, NULL);
     GElf_Sym symbol;

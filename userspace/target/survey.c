@@ -35,11 +35,12 @@ bool survey_place(struct survey_point *point, const struct image *image, uint64_
     struct probe_site site = (point->apart ? probe_site_apart : probe_site_find)(bytes, size, needed, wide);
     int64_t forward = point->apart && !site.probeable ? probe_site_forward(bytes, size) : 0;
     free(bytes);
-    /* A stub has one place only. The function behind it has no probe of its own, so its usual place serves. */
+    /* A stub has one place only. The function behind it has no probe of its own, so its usual place serves.
+     */
     if (forward) {
         point->apart = false;
-        bool placed = survey_place(point, image, address + forward, image_function_size(image, address + forward),
-                                   needed, wide);
+        bool placed = survey_place(point, image, address + forward,
+                                   image_function_size(image, address + forward), needed, wide);
         point->apart = true;
         return placed;
     }

@@ -90,12 +90,14 @@ char *hazards_find(const struct process *process, const struct maps *maps, enum 
 bool hazards_forbid_returns(struct rank *rank)
 {
     const struct tracer *tracer = rank->tracer;
-    char *hazard = tracer->settings->force_returns
+    const struct process *process = &rank->tracee.process;
+    struct maps maps = {0}; /* not the rank's own, which may change while we wait for the helper */
+    char *hazard = tracer->settings->force_returns || maps_read(&maps, process)
                        ? NULL
-                       : hazards_find(&rank->tracee.process, &rank->sites.maps,
-                                      rank->library.library->survey.abi, &tracer->patience);
+                       : hazards_find(process, &maps, rank->library.library->survey.abi, &tracer->patience);
     bool found = hazard != NULL;
 
+    maps_free(&maps);
     if (found && !rank->home->told_of_hazard) {
         char *note = alloc_printf("%s is traced as with --entry-only, because %s. A return probe would then "
                                   "kill it; if it never does so, use --force-return-probes.",
@@ -120,10 +122,7 @@ void hazards_check(struct rank *rank, int64_t now_ns)
         return;
     vigil->due_ns = now_ns + (now_ns - rank->begin_ns < YOUNG_NS ? YOUNG_CHECK_NS : CHECK_NS);
     vigil->init_ns = slot->init_ns;
-    if (!process_has_changed(&rank->tracee.process))
-        return;
-    sites_refresh(&rank->sites);
-    if (!hazards_forbid_returns(rank))
+    if (!process_has_changed(&rank->tracee.process) || !hazards_forbid_returns(rank))
         return;
     rank->is_unwanted |= probing_drop_returns(rank) != 0;
     storm_end(rank, capture_now_ns());

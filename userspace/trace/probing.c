@@ -88,7 +88,8 @@ int probing_attach(struct rank *rank, enum probe_set set)
     return attach_set(rank, set, rank->channel.slot->mode & MODE_ENTRY_ONLY);
 }
 
-/* The mode tells which of the two kinds of probe counts, so no call is missed while one replaces the other. */
+/* The mode tells which of the two kinds of probe counts, so no call is missed while one replaces the other.
+ */
 int probing_drop_returns(struct rank *rank)
 {
     struct probes old[PROBE_SETS];
@@ -122,9 +123,10 @@ void probing_tell_entry_only(struct rank *rank)
     job_touch(job, &job->head_revision);
     if (!missing)
         return;
-    char *note = alloc_printf("%zu functions have no safe place for an entry probe alone, and their calls are "
-                              "missing:%s%s.",
-                              missing, names, missing > MOST_NAMED ? " and others" : "");
+    char *note =
+        alloc_printf("%zu functions have no safe place for an entry probe alone, and their calls are "
+                     "missing:%s%s.",
+                     missing, names, missing > MOST_NAMED ? " and others" : "");
     log_warn("%s", note);
     job_add_note(job, note);
     free(note);

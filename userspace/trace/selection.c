@@ -15,8 +15,9 @@ void selection_init(struct selection *selection, const struct settings *settings
 {
     uint64_t number = (uint64_t)getpid();
 
-    *selection = (struct selection){.settings = settings,
-                                    .start_ticks = clock_read_ns(CLOCK_BOOTTIME) / (NS_PER_S / sysconf(_SC_CLK_TCK))};
+    *selection =
+        (struct selection){.settings = settings,
+                           .start_ticks = clock_read_ns(CLOCK_BOOTTIME) / (NS_PER_S / sysconf(_SC_CLK_TCK))};
     (void)!getrandom(&number, sizeof number, 0);
     snprintf(selection->mark, sizeof selection->mark, "%016" PRIx64, number);
 }

@@ -129,6 +129,7 @@ struct output *space_reserved_output(int fd, int64_t bytes)
     struct limited *limited = alloc_zeroed(1, sizeof *limited);
 
     fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, bytes);
-    *limited = (struct limited){.output = {reserved_write, reserved_close}, .next = output_to_fd(fd), .fd = fd};
+    *limited =
+        (struct limited){.output = {reserved_write, reserved_close}, .next = output_to_fd(fd), .fd = fd};
     return &limited->output;
 }

@@ -230,7 +230,8 @@ static bool is_over(const struct loop *loop, int64_t now_ns)
         return true;
     if (settings->command || settings->follow || tracer->ranks.count)
         return false;
-    return tracer->jobs_opened || (settings->pids.count && !settings->name && !any_pid_lives(&loop->selection));
+    return tracer->jobs_opened ||
+           (settings->pids.count && !settings->name && !any_pid_lives(&loop->selection));
 }
 
 static void run_loop(struct loop *loop)

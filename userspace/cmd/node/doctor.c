@@ -98,7 +98,8 @@ static void print_returns(const struct library_use *use, const struct process *p
 
     print_finding(!hazard, "return probes, which give durations and what was received", consequence);
     if (!hazard)
-        print_line("", "Use --entry-only if a reduction or another callback throws an exception through MPI.");
+        print_line("",
+                   "Use --entry-only if a reduction or another callback throws an exception through MPI.");
     free(consequence);
     free(hazard);
 }
