@@ -106,14 +106,14 @@ completed() {
     assert_equal "$(grep -F mpitrace <<<"$output")" ""
     prepare openmpi4 ring 2
     line=$(sed -n "s/%[iI]/$NAME/g; s/^ExecStart=//p" "$unit")
-    start tracer env TRACE_DIR="$WORK" INVOCATION_ID=1 TRACE_OPTIONS=--no-logs bash -c "exec $line"
+    start tracer env TRACE_DIR="$WORK/traces" INVOCATION_ID=1 TRACE_OPTIONS=--no-logs bash -c "exec $line"
     TRACER=$PID
     await_ready "$TRACER" tracer.err
     start_job "$PROGRAM"
     finish "$JOB"
     kill -TERM "$TRACER"
     finish "$TRACER"
-    assert_equal "$("$MPITRACE" report --json "$NAME/1" | jq '.pairs | length')" 2
+    assert_equal "$("$MPITRACE" report --json "traces/$NAME/1" | jq '.pairs | length')" 2
 }
 
 # slurm prolog|epilog JOB [COMMENT]: with as little in the environment as slurmd gives.
