@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The merge command, on the recordings of a simulated job: 3 hosts, 6 ranks, 40 steps, skewed clocks.
+# The last tests trace a real one.
 load helpers
 
 setup() {
@@ -54,4 +55,56 @@ pairs() { awk 'NR > 1 { print $1, $2, $3, $4, $7, $8 }' "$1"/mpi_trace_task_*.lo
     [[ ! -e job ]]
     run -1 "$MPITRACE" merge hosts -o hosts/node0.mpitrace/job
     assert_match "$output" "cannot make the folder"
+}
+
+# trace_apart RANKS: starts a tracer for each rank, into part0, part1 and so on.
+trace_apart() {
+    local rank
+    TRACERS=()
+    for ((rank = 0; rank < $1; rank++)); do
+        start "part$rank" "$MPITRACE" attach "$NAME" --ranks $rank -o "part$rank"
+        TRACERS+=("$PID")
+        await_ready "$PID" "part$rank.err"
+    done
+}
+
+finish_all() {
+    local pid
+    for pid in "$JOB" "${TRACERS[@]}"; do finish "$pid"; done
+}
+
+@test "tracers that each took one rank of a job give its summary, and every message is matched" {
+    prepare openmpi4 ring 3
+    trace_apart 3
+    start_job "$PROGRAM" 50
+    finish_all
+    run -0 "$MPITRACE" merge part? -o job
+    assert_match "$output" "joined 3 of 3 ranks from 1 host,"
+    assert_equal "$(pairs job | cut -d' ' -f2,4-)" $'0 1 50 3200\n1 2 50 3200\n2 0 50 3200'
+    assert_equal "$("$MPITRACE" report --json job | jq -c '[.matching.matched, .matching.by_time, .unmatched_messages]')" "[150,0,0]"
+}
+
+# The job ran on one clock, so the recordings as they were made tell the true times.
+@test "real recordings, skewed by seconds and 100 ppm, come back to within the bound" {
+    prepare openmpi4 ring 2
+    GATE=$WORK start_job "$PROGRAM" 400 64 10000
+    await_gate start 2
+    trace_apart 2
+    open_gate start
+    open_gate end
+    finish_all
+    "$ROOT/build/tests/probes/skew" part0/*.mpitrace first 0 0 >first.mpitrace
+    "$ROOT/build/tests/probes/skew" part1/*.mpitrace second -7.5 100 >second.mpitrace
+    run -0 "$MPITRACE" merge first.mpitrace second.mpitrace -o job
+    assert_match "$output" "clock's error is ([0-9.]+) (us|ms), on second"
+    local bound=${BASH_REMATCH[1]}e-6 input
+    [[ ${BASH_REMATCH[2]} == us ]] || bound=${BASH_REMATCH[1]}e-3
+    "$MPITRACE" export --format csv job -o got
+    "$MPITRACE" export --format csv part? -o true
+    for input in got true; do
+        awk -F, 'NR > 1 { print $1, $9, $6, $8 }' $input/messages.csv | sort -n -k1,1 -k2,2 >$input.times
+    done
+    # Times count from rank 0's first send.
+    assert_equal "$(paste got.times true.times | awk -v bound="$bound" 'NR == 1 { shift = $3 - $7 }
+        $4 >= $3 && ($3 - $7 - shift) ^ 2 <= bound ^ 2 && ($4 - $8 - shift) ^ 2 <= bound ^ 2' | wc -l)" 800
 }

@@ -1,4 +1,4 @@
-/* ring [ROUNDS [BYTES]]: each round, every rank sends to the next. Stops at the gates "start" and "end". */
+/* ring [ROUNDS [BYTES [PAUSE_US]]]: each round, every rank sends to the next. Gates: "start" and "end". */
 #include <mpi.h>
 
 #include "gate.h"
@@ -19,6 +19,8 @@ int main(int argc, char **argv)
         MPI_Irecv(buffer + bytes, bytes, MPI_BYTE, (rank + size - 1) % size, 7, MPI_COMM_WORLD, &request);
         MPI_Send(buffer, bytes, MPI_BYTE, (rank + 1) % size, 7, MPI_COMM_WORLD);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
+        if (argc > 3)
+            usleep((unsigned)strtol(argv[3], NULL, 10));
     }
     gate("end", rank);
 
