@@ -74,13 +74,13 @@ GLOBAL int call_abandon(struct slot *slot, struct thread *thread)
 }
 
 /* A communicator that is freed inside another call gets no row, but its handle will be used again. */
-INLINE void nested_call(struct slot *slot, __u64 cookie, __u64 first_argument)
+INLINE void nested_call(struct slot *slot, __u64 cookie, __u64 handle)
 {
     if (descriptors[WITHIN(cookie, MAX_FUNCTIONS)].freed_comm)
-        comm_forget(slot, handle_at(slot, first_argument));
+        comm_forget(slot, handle_at(slot, handle));
 }
 
-GLOBAL int call_begin(struct slot *slot, struct thread *thread)
+INLINE int call_begin(struct slot *slot, struct thread *thread)
 {
     if (!slot || !thread)
         return 0;
@@ -117,12 +117,42 @@ INLINE void call_end(struct thread *thread)
     thread->sp = 0;
 }
 
+INLINE void registers_copy(__u64 *held, const volatile struct registers *registers)
+{
+#pragma unroll
+    for (int i = 0; i < 16; i++)
+        held[i] = i < 15 ? registers->general[i] : 0;
+}
+
+/* These two have frames of their own, so that their copies do not lie under every chain of calls. */
+static __attribute__((noinline)) __u64 first_argument(const struct registers *registers, __u64 cookie)
+{
+    __u64 held[16];
+
+    registers_copy(held, registers);
+    return held[WITHIN(cookie >> COOKIE_HOLDER_SHIFT, 16)];
+}
+
+static __attribute__((noinline)) void arguments_copy(struct thread *thread, const struct registers *registers,
+                                                     __u64 cookie, __u64 sp)
+{
+    __u64 held[16], bytes = 8ULL * descriptor_of(thread)->stack_arguments;
+
+    registers_copy(held, registers);
+    thread->rbp = held[WITHIN(cookie >> (COOKIE_HOLDER_SHIFT + 4 * REGISTER_ARGUMENTS), 16)];
+#pragma unroll
+    for (int i = 0; i < REGISTER_ARGUMENTS; i++)
+        thread->arguments[1 + i] = held[WITHIN(cookie >> (COOKIE_HOLDER_SHIFT + 4 * i), 16)];
+    asm volatile("" : "+r"(bytes));
+    if (bytes && bytes <= 8 * STACK_ARGUMENTS)
+        bpf_probe_read_user(&thread->arguments[1 + REGISTER_ARGUMENTS], bytes, (const void *)(sp + 8));
+}
+
 SEC("uprobe")
 int on_entry(struct registers *registers)
 {
     __u64 cookie = bpf_get_attach_cookie(registers), pid_tgid = bpf_get_current_pid_tgid();
     struct slot *slot = slot_of(cookie, pid_tgid);
-    __u64 held[16], stack[1 + STACK_ARGUMENTS] = {0};
     __u64 sp = registers->rsp + 8 * (__u8)(cookie >> COOKIE_PUSHED_SHIFT);
 
     if (!slot || !(cookie & COOKIE_APART) != !(slot->mode & MODE_ENTRY_ONLY))
@@ -140,15 +170,9 @@ int on_entry(struct registers *registers)
         __sync_fetch_and_add(&slot->lost_rows, 1);
         return 0;
     }
-#pragma unroll
-    for (int i = 0; i < 16; i++)
-        held[i] = i < 15 ? ((volatile struct registers *)registers)->general[i] : 0;
-    __u64 bytes = 8 + 8ULL * descriptors[WITHIN(cookie, MAX_FUNCTIONS)].stack_arguments;
-    asm volatile("" : "+r"(bytes));
-    if (bytes > sizeof stack || bpf_probe_read_user(stack, bytes, (const void *)sp))
-        stack[0] = read_word(sp);
-    if (range_has(&slot->inner, stack[0]) || (thread->sp && call_is_running(thread, sp))) {
-        nested_call(slot, cookie, held[WITHIN(cookie >> COOKIE_HOLDER_SHIFT, 16)]);
+    __u64 caller = read_word(sp);
+    if (range_has(&slot->inner, caller) || (thread->sp && call_is_running(thread, sp))) {
+        nested_call(slot, cookie, first_argument(registers, cookie));
         return 0;
     }
     if (thread->sp && thread->generation == slot->generation && !(descriptor_of(thread)->traits & TRAIT_POLL))
@@ -157,14 +181,8 @@ int on_entry(struct registers *registers)
     thread->generation = slot->generation;
     thread->function = cookie & (MAX_FUNCTIONS - 1);
     thread->large = cookie & COOKIE_LARGE;
-    thread->return_address = stack[0];
-    thread->rbp = held[WITHIN(cookie >> (COOKIE_HOLDER_SHIFT + 4 * REGISTER_ARGUMENTS), 16)];
-#pragma unroll
-    for (int i = 0; i < REGISTER_ARGUMENTS; i++)
-        thread->arguments[1 + i] = held[WITHIN(cookie >> (COOKIE_HOLDER_SHIFT + 4 * i), 16)];
-#pragma unroll
-    for (int i = 1; i <= STACK_ARGUMENTS; i++)
-        thread->arguments[REGISTER_ARGUMENTS + i] = stack[i];
+    thread->return_address = caller;
+    arguments_copy(thread, registers, cookie, sp);
     thread->enter_ns = bpf_ktime_get_ns();
     call_begin(slot, thread);
     thread->sp = sp;
@@ -203,7 +221,7 @@ int on_return(struct registers *registers)
 SEC("uprobe")
 int on_request_free(struct registers *registers)
 {
-    __u64 cookie = bpf_get_attach_cookie(registers), pid_tgid = bpf_get_current_pid_tgid(), held[16];
+    __u64 cookie = bpf_get_attach_cookie(registers), pid_tgid = bpf_get_current_pid_tgid();
     struct slot *slot = slot_of(cookie, pid_tgid);
     struct thread *thread = slot ? thread_find(slot, pid_tgid) : NULL;
 
@@ -216,11 +234,7 @@ int on_request_free(struct registers *registers)
     count_hit(slot, cookie);
     if (!thread || (thread->sp && call_is_running(thread, registers->rsp)))
         return 0;
-#pragma unroll
-    for (int i = 0; i < 16; i++)
-        held[i] = i < 15 ? ((volatile struct registers *)registers)->general[i] : 0;
-    struct record_done done = {.variable = held[WITHIN(cookie >> COOKIE_HOLDER_SHIFT, 16)],
-                               .alone_ns = bpf_ktime_get_ns()};
+    struct record_done done = {.variable = first_argument(registers, cookie), .alone_ns = bpf_ktime_get_ns()};
     done.request = read_word(done.variable);
     status_read(slot, done.request + slot->layout.request_status, &done.outcome);
     watch_remove(slot, done.request);

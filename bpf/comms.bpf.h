@@ -107,7 +107,7 @@ INLINE bool source_from_map(struct member_source *source, __u64 address)
 }
 
 /* place is a group, or with MEMBERS_MODES a map. */
-GLOBAL int members_of(struct slot *slot, const struct thread *thread, struct member_source *source,
+INLINE int members_of(struct slot *slot, const struct thread *thread, struct member_source *source,
                       __u64 place)
 {
     if (!slot || !source || !place)
@@ -300,9 +300,9 @@ GLOBAL int comm_load_of_object(struct slot *slot, struct thread *thread, __u32 k
     } else {
         comm_describe(slot, thread, place);
     }
-    struct object object = {.comm = thread->comm};
-    if (object.comm.id)
-        object_keep(slot, kind, handle, &object);
+    struct object *object = thread->comm.id ? object_make(slot, kind, handle) : NULL;
+    if (object)
+        object->comm = thread->comm;
     return 0;
 }
 

@@ -43,26 +43,27 @@ struct posting {
     __u32 part;
 };
 
-GLOBAL int row_emit(struct slot *slot, const struct thread *thread, const struct row *row,
+GLOBAL int row_emit(struct slot *slot, struct thread *thread, const struct row *row,
                     const struct posting *posting)
 {
     if (!slot || !thread || !row || !posting)
         return 0;
     bool quiet = descriptor_of(thread)->traits & TRAIT_QUIET;
-    struct record_call call = {.head = head_of(slot, thread, RECORD_CALL),
-                               .function = thread->function,
-                               .part = posting->part,
-                               .enter_ns = thread->enter_ns,
-                               .exit_ns = thread->exit_ns,
-                               .return_address = thread->return_address,
-                               .request = posting->request,
-                               .variable = posting->variable,
-                               .row = *row};
+    struct record_call *call = &thread->record;
 
+    call->head = head_of(slot, thread, RECORD_CALL);
+    call->function = thread->function;
+    call->part = posting->part;
+    call->enter_ns = thread->enter_ns;
+    call->exit_ns = thread->exit_ns;
+    call->return_address = thread->return_address;
+    call->request = posting->request;
+    call->variable = posting->variable;
+    call->row = *row;
     if (slot->mode & MODE_TALLY) {
         __u32 shape = descriptor_of(thread)->shape;
         if (!quiet)
-            return tally_call(slot, thread, &call);
+            return tally_call(slot, thread, call);
         if (shape != SHAPE_INIT && shape != SHAPE_FINALIZE)
             return 0;
     }
@@ -72,21 +73,21 @@ GLOBAL int row_emit(struct slot *slot, const struct thread *thread, const struct
             break;
         }
     void *ring = ring_of(slot);
-    if (ring && !bpf_ringbuf_output(ring, &call, sizeof call, wakeup_flag(slot, ring, STACK_BYTES)))
+    if (ring && !bpf_ringbuf_output(ring, call, sizeof *call, wakeup_flag(slot, ring, STACK_BYTES)))
         return 0;
     __sync_fetch_and_add(&slot->lost_records, 1);
     if (quiet || row->flags & ROW_HIDDEN)
         return 0;
     __sync_fetch_and_add(&slot->lost_rows, 1);
     /* The summary stays exact, as far as the message is known by now. */
-    struct span span = {call.enter_ns, call.exit_ns, call.function,
+    struct span span = {call->enter_ns, call->exit_ns, call->function,
                         TALLY_COUNT | (row->flags & ROW_PENDING ? 0 : TALLY_TIME)};
     if (row->role != ROW_RECV || !(row->flags & ROW_PENDING))
         tally_pair(slot, row, &span);
     return 0;
 }
 
-GLOBAL int done_emit(struct slot *slot, struct thread *thread, struct record_done *done)
+INLINE int done_emit(struct slot *slot, struct thread *thread, struct record_done *done)
 {
     if (!slot || !thread || !done)
         return 0;

@@ -204,6 +204,7 @@ struct thread {
     __u64 recent_handle, recent_epoch;
     __u64 arguments[MAX_ARGUMENTS]; /* by position; number 0 is always 0 */
     struct row rows[2];
+    struct record_call record;     /* on its way out: too large for the stack */
     __u64 handles[INLINE_HANDLES]; /* of the call's requests; other calls use it as scratch */
     __u64 slack[3];                /* so that a status at any place in there lies within the thread */
 };

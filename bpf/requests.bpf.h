@@ -80,7 +80,7 @@ INLINE __u64 variable_of(const struct slot *slot, const struct thread *thread, _
 }
 
 /* A persistent request from before the tracer came still holds its arguments. */
-GLOBAL int persistent_recover(struct slot *slot, struct thread *thread, __u64 handle, struct row *row)
+INLINE int persistent_recover(struct slot *slot, struct thread *thread, __u64 handle, struct row *row)
 {
     if (!slot || !thread || !row)
         return 0;
@@ -117,34 +117,46 @@ GLOBAL int persistent_recover(struct slot *slot, struct thread *thread, __u64 ha
 
 INLINE struct object *persistent_keep(struct slot *slot, __u64 handle, const struct row *row)
 {
-    struct object object = {.row = *row};
+    struct object *object = object_make(slot, OBJECT_PERSISTENT, handle);
 
     slot->persistents = 1;
-    object_keep(slot, OBJECT_PERSISTENT, handle, &object);
-    return object_find(slot, OBJECT_PERSISTENT, handle);
+    if (object)
+        object->row = *row;
+    return object;
+}
+
+/* Puts what is known of a persistent request into the thread's second row, for request_start. */
+GLOBAL int request_recall(struct slot *slot, struct thread *thread, __u32 index)
+{
+    if (!slot || !thread)
+        return 0;
+    /* Open MPI may put a new request in the old one's place. */
+    __u64 before = handle_on_entry(slot, thread, index);
+    __u64 handle = handle_at(slot, variable_of(slot, thread, index));
+    struct object *known = object_find(slot, OBJECT_PERSISTENT, before);
+    struct row *row = &thread->rows[1];
+
+    if (known)
+        *row = known->row;
+    else
+        persistent_recover(slot, thread, handle, row);
+    if (known && before != handle)
+        object_forget(slot, OBJECT_PERSISTENT, before);
+    if (!known || before != handle)
+        known = persistent_keep(slot, handle, row);
+    if (known && slot->layout.request_real && row->role == ROW_RECV && !row->value)
+        known->real = read_word(object_of(slot, POOL_REQUEST, handle) + slot->layout.request_real);
+    return 0;
 }
 
 GLOBAL int request_start(struct slot *slot, struct thread *thread, __u32 index)
 {
     if (!slot || !thread)
         return 0;
-    /* Open MPI may put a new request in the old one's place. */
-    __u64 before = handle_on_entry(slot, thread, index);
     struct posting posting = {.variable = variable_of(slot, thread, index), .part = index};
-    struct object *known = object_find(slot, OBJECT_PERSISTENT, before);
     struct row *row = &thread->rows[1];
 
     posting.request = handle_at(slot, posting.variable);
-    if (known)
-        *row = known->row;
-    else
-        persistent_recover(slot, thread, posting.request, row);
-    if (known && before != posting.request)
-        object_forget(slot, OBJECT_PERSISTENT, before);
-    if (!known || before != posting.request)
-        known = persistent_keep(slot, posting.request, row);
-    if (known && slot->layout.request_real && row->role == ROW_RECV && !row->value)
-        known->real = read_word(object_of(slot, POOL_REQUEST, posting.request) + slot->layout.request_real);
     row->flags |= slot->mode & MODE_ENTRY_ONLY ? ROW_UNTIMED : ROW_PENDING;
     watch_add(slot, thread, posting.request);
     return row_is_filtered(slot, thread, row) ? 0 : row_emit(slot, thread, row, &posting);
@@ -188,8 +200,10 @@ GLOBAL int requests_chunk(struct slot *slot, struct thread *thread, __u32 first,
     if (!thread)
         return 0;
     if (descriptor_of(thread)->shape == SHAPE_START)
-        for (__u32 i = 0; i < CHUNK && first + i < count; i++)
+        for (__u32 i = 0; i < CHUNK && first + i < count; i++) {
+            request_recall(slot, thread, first + i);
             request_start(slot, thread, first + i);
+        }
     else
         for (__u32 i = 0; i < CHUNK && first + i < count; i++)
             request_complete(slot, thread, first + i);

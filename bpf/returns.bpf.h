@@ -67,13 +67,14 @@ GLOBAL int probe_finish(struct slot *slot, struct thread *thread)
     }
     status_read(slot, status, &outcome);
     outcome.flags &= ROW_UNRESOLVED;
-    struct object found = {.row = *row};
-    found.row.recv = (struct amount){-1, 1, -1};
-    row_complete(&found.row, &outcome);
-    if (message)
-        object_keep(slot, OBJECT_MESSAGE, message, &found);
-    row->src = found.row.src;
-    row->tag = found.row.tag;
+    struct row found = *row;
+    found.recv = (struct amount){-1, 1, -1};
+    row_complete(&found, &outcome);
+    struct object *kept = message ? object_make(slot, OBJECT_MESSAGE, message) : NULL;
+    if (kept)
+        kept->row = found;
+    row->src = found.src;
+    row->tag = found.tag;
     if (row->role == ROW_RECV && (row->src < 0 || row->tag < 0))
         row->flags |= ROW_UNRESOLVED;
     return 0;
@@ -92,10 +93,11 @@ GLOBAL int objects_update(struct slot *slot, struct thread *thread)
         row->flags |= row->handle == slot->known[KNOWN_COMM_NULL] ? ROW_NULL_COMM : 0;
         comm_forget(slot, row->handle);
     } else if (descriptor->made_object) {
-        struct object object = {.comm = thread->comm};
         __u64 variable = argument(thread, descriptor->made_object);
         row->handle = file ? read_word(variable) : handle_at(slot, variable);
-        object_keep(slot, file ? OBJECT_FILE : OBJECT_WINDOW, row->handle, &object);
+        struct object *object = object_make(slot, file ? OBJECT_FILE : OBJECT_WINDOW, row->handle);
+        if (object)
+            object->comm = thread->comm;
     } else if (descriptor->shape == SHAPE_CHANGE_COMM && !descriptor->freed_comm) {
         comm_forget(slot, row->handle);
     }
@@ -183,7 +185,7 @@ INLINE bool poll_failed(const struct thread *thread, const volatile struct descr
            !read_int(argument(thread, descriptor->flag ?: descriptor->found));
 }
 
-GLOBAL int call_finish(struct slot *slot, struct thread *thread)
+INLINE int call_finish(struct slot *slot, struct thread *thread)
 {
     if (!slot || !thread)
         return 0;

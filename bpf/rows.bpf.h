@@ -41,7 +41,7 @@ GLOBAL int sum_chunk(const struct slot *slot, struct sum *sum, __u32 first)
     return 1;
 }
 
-GLOBAL int sum_all(const struct slot *slot, struct sum *sum)
+INLINE int sum_all(const struct slot *slot, struct sum *sum)
 {
     if (!sum || sum->peers > MAX_ITEMS)
         return 0;
@@ -191,7 +191,7 @@ GLOBAL int rows_of_messages(const struct slot *slot, struct thread *thread)
     return 0;
 }
 
-GLOBAL int row_of_rooted(const struct slot *slot, struct thread *thread, __s32 peers)
+INLINE int row_of_rooted(const struct slot *slot, struct thread *thread, __s32 peers)
 {
     if (!slot || !thread)
         return 0;
@@ -264,7 +264,7 @@ GLOBAL int row_of_access(const struct slot *slot, struct thread *thread)
 }
 
 /* Gives the call's handle, and loads the communicator behind it. */
-GLOBAL __u64 subject_load(struct slot *slot, struct thread *thread)
+INLINE __u64 subject_load(struct slot *slot, struct thread *thread)
 {
     __u64 handle = 0;
 

@@ -9,7 +9,11 @@
 
 #include "bpf/records.h"
 
-/* A global function is verified once, not at each call: loops of them keep loading fast on any kernel. */
+/*
+ * A global function is verified once, not at each call: loops of them keep loading fast on any kernel. Before
+ * Linux 6.13 a chain of calls has 8 frames and 512 bytes of stack in all, which tests/qemu/check_stack.py
+ * checks.
+ */
 #define GLOBAL __attribute__((noinline))
 #define INLINE static __always_inline
 
@@ -145,11 +149,12 @@ INLINE struct object *object_find(const struct slot *slot, __u32 kind, __u64 han
     return bpf_map_lookup_elem(&objects, &key);
 }
 
-INLINE bool object_keep(const struct slot *slot, __u32 kind, __u64 handle, const struct object *object)
+/* A new one of zeroes, to be filled in place: there is no room for a copy on the stack. */
+INLINE struct object *object_make(const struct slot *slot, __u32 kind, __u64 handle)
 {
     struct object_key key = key_of(slot, kind, handle);
 
-    return !bpf_map_update_elem(&objects, &key, object, BPF_ANY);
+    return bpf_map_update_elem(&objects, &key, &blank, BPF_ANY) ? NULL : bpf_map_lookup_elem(&objects, &key);
 }
 
 INLINE void object_forget(const struct slot *slot, __u32 kind, __u64 handle)

@@ -29,7 +29,7 @@ INLINE void *entry_of(struct slot *slot, void *map, const void *key)
     return entry;
 }
 
-GLOBAL int size_bin(__u64 bytes)
+INLINE int size_bin(__u64 bytes)
 {
     int bin = 0;
 
@@ -91,11 +91,10 @@ GLOBAL int tally_pair(struct slot *slot, const struct row *row, const struct spa
     return 0;
 }
 
-GLOBAL int tally_row(struct slot *slot, const struct row *row, const struct span *span)
+GLOBAL int tally_total(struct slot *slot, const struct row *row, const struct span *span)
 {
     if (!slot || !row || !span)
         return 0;
-    tally_pair(slot, row, span);
     struct total_key key = {slot->index, span->function};
     struct total_tally *total =
         span->steps & (TALLY_COUNT | TALLY_UNDO) ? entry_of(slot, &totals, &key) : NULL;
@@ -114,6 +113,12 @@ GLOBAL int tally_row(struct slot *slot, const struct row *row, const struct span
     if (row->flags & ROW_INFERRED)
         __sync_fetch_and_add(&slot->inferred, sign);
     return 0;
+}
+
+INLINE int tally_row(struct slot *slot, const struct row *row, const struct span *span)
+{
+    tally_pair(slot, row, span);
+    return tally_total(slot, row, span);
 }
 
 /* Only a receive has to wait for its end to be counted; all else counts even if that is never seen. */
@@ -136,9 +141,14 @@ GLOBAL int tally_call(struct slot *slot, const struct thread *thread, const stru
     }
     if (call->row.role != ROW_RECV)
         tally_row(slot, &call->row, &span);
-    struct object open = {.row = call->row, .enter_ns = call->enter_ns, .function = call->function};
-    if (!object_keep(slot, OBJECT_OPEN, call->request, &open))
+    struct object *open = object_make(slot, OBJECT_OPEN, call->request);
+    if (!open) {
         __sync_fetch_and_add(&slot->lost_tallies, 1);
+        return 0;
+    }
+    open->row = call->row;
+    open->enter_ns = call->enter_ns;
+    open->function = call->function;
     return 0;
 }
 

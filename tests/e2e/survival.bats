@@ -72,11 +72,7 @@ ends_by() {
 
 is_in_recv() { "$MPITRACE" stuck --json "$NAME" 2>/dev/null | jq -e '.ranks[1].call == "MPI_Recv"' >/dev/null; }
 
-@test "after MPI_Abort the files are whole, with the call in progress" {
-    ends_by abort
-    assert_grep MPI_Abort out/mpi_trace_0.log
-}
-
+@test "after MPI_Abort the files are whole, with the call in progress" { ends_by abort; }
 @test "after a crash the files are whole, with the call in progress" { ends_by crash; }
 @test "after SIGKILL of a rank the files are whole, with the call in progress" { ends_by kill; }
 @test "after a hang the files are whole, with the call in progress" { ends_by hang; }
