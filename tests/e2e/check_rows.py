@@ -187,7 +187,7 @@ def check_origin(pairs):
         complain("times", "a TimeStamp is not counted from the job's start")
 
 
-def check_summary(folder, messages):
+def check_summary(folder, messages, hosts):
     files = glob.glob(glob.escape(folder) + "/mpi_trace_task_" + "[0-9]" * 10 + ".log")
     if len(files) != 1:
         return complain("summary", f"{len(files)} summaries in {folder}")
@@ -198,7 +198,7 @@ def check_summary(folder, messages):
     if sorted((pair.SRC, pair.DST) for pair in found) != sorted(messages):
         return complain("summary", f"the pairs are {[(p.SRC, p.DST) for p in found]}, not {sorted(messages)}")
     for pair in found:
-        check_pair(pair, messages[pair.SRC, pair.DST])
+        check_pair(pair, messages[pair.SRC, pair.DST], hosts)
 
 
 def messages_of(pairs_by_rank):
@@ -212,15 +212,14 @@ def messages_of(pairs_by_rank):
     return messages
 
 
-def check_pair(pair, messages):
+def check_pair(pair, messages, hosts):
     sizes = [size for size, _, _ in messages]
     rows = [row for _, _, row in messages]
     rates = [rate for _, rate, row in messages if row.Elapse != NEVER] or [0]
     start = min(row.TimeStamp for row in rows)
     end = max(row.TimeStamp + (row.Call if row.Elapse == NEVER else row.Elapse) for row in rows)
-    host = socket.gethostname()
-    want = Pair(host, pair.SRC, host, pair.DST, start, end - start, len(sizes), sum(sizes), max(sizes),
-                min(sizes), sum(sizes) // len(sizes), max(rates), min(rates), pair.Avg_bw,
+    want = Pair(hosts[pair.SRC], pair.SRC, hosts[pair.DST], pair.DST, start, end - start, len(sizes),
+                sum(sizes), max(sizes), min(sizes), sum(sizes) // len(sizes), max(rates), min(rates), pair.Avg_bw,
                 sum(rates) / len(rates))
     for name, got, value in zip(SUMMARY_COLUMNS, pair, want):
         slack = 3 * STEP if name in ("Start", "Elapse") else 0.0011 if "w" in name else None
@@ -247,6 +246,7 @@ def main():
     parser.add_argument("--threads", action="store_true", help="the rows may be in any order")
     parser.add_argument("--lenient", action="store_true", help="any receive may have unknown values")
     parser.add_argument("--ignore", action="append", default=[], metavar="FUNCTION", help="has no rows")
+    parser.add_argument("--hosts", nargs="+", help="the host of each rank, if not this one")
     parser.add_argument("--show", type=int, default=6, help="how many faults to print of each section")
     options = parser.parse_args()
 
@@ -264,7 +264,7 @@ def main():
         complain("files", "there are more logs than ranks")
     if not options.threads:
         check_origin([pair for of_rank in pairs.values() for pair in of_rank])
-    check_summary(options.folder, messages_of(pairs))
+    check_summary(options.folder, messages_of(pairs), options.hosts or [socket.gethostname()] * options.ranks)
 
     for where, texts in problems.items():
         print(f"--- {where}: {len(texts)} faults", *texts[:options.show], sep="\n")

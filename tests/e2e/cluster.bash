@@ -16,7 +16,7 @@ write_cluster_files() {
     ssh-keygen -q -t ed25519 -N '' -f "$CLUSTER/key"
     (
         cd "$CLUSTER/etc" || exit
-        printf '%s\n' "root:x:0:0::$CLUSTER/home/root:/bin/sh" "alice:x:$ALICE:$ALICE::$CLUSTER/home/alice:/bin/sh" \
+        printf '%s\n' "root:x:0:0::$CLUSTER/home/root:/bin/sh" "alice:x:$ALICE:$ALICE::$CLUSTER/home/alice:/bin/bash" \
             "bob:x:$BOB:$BOB::$CLUSTER/home/bob:/bin/sh" >passwd
         grep -v '^root:' /etc/passwd >>passwd
         printf '%s:*:19000::::::\n' root alice bob >shadow
@@ -33,6 +33,8 @@ write_cluster_files() {
     printf '%s\n' "HostKey $CLUSTER/key" "AuthorizedKeysFile $CLUSTER/key.pub" 'StrictModes no' 'UsePAM no' \
         'PasswordAuthentication no' 'KbdInteractiveAuthentication no' 'PidFile none' 'LogLevel ERROR' \
         'SetEnv TMPDIR=/var/tmp' >"$CLUSTER/sshd_config"
+    # Login scripts do print things.
+    echo 'printf Welcome' >"$CLUSTER/home/alice/.bashrc"
     for user in root:0 "alice:$ALICE" "bob:$BOB"; do
         cp "$CLUSTER/key" "$CLUSTER/home/${user%:*}/"
         chown -R "${user#*:}" "$CLUSTER/home/${user%:*}"
@@ -57,17 +59,26 @@ boot() {
     wait
 }
 
-# on HOST COMMAND...: runs it there as root, in this folder.
-on() {
-    local pid=${HOST_PID[$1]} spaces=(--net --uts --mount)
-    [[ $1 == login ]] || spaces+=(--pid)
-    nsenter --target "$pid" "${spaces[@]}" --wdns="$PWD" "${@:2}"
+# enter HOST: sets ENTER, so that "${ENTER[@]}" COMMAND... runs there as root, in WORK.
+enter() {
+    ENTER=(nsenter --target "${HOST_PID[$1]}" --net --uts --mount --wdns="$WORK")
+    [[ $1 == login ]] || ENTER+=(--pid)
+}
+
+# on HOST COMMAND...
+on() { enter "$1" && "${ENTER[@]}" "${@:2}"; }
+
+# daemon HOST COMMAND...: its messages go to cluster/COMMAND-HOST.err.
+daemon() {
+    enter "$1"
+    start "cluster/$2-$1" "${ENTER[@]}" env "SLURM_CONF=$CLUSTER/slurm.conf" "${@:2}"
+    disown
 }
 
 # log_in USER: sets LOGIN, so that "${LOGIN[@]}" COMMAND... becomes that command, run by USER on the login node.
 log_in() {
-    LOGIN=(nsenter --target "${HOST_PID[login]}" --net --uts --mount --wdns="$WORK"
-        setpriv --reuid "$1" --regid "$1" --clear-groups env -i --default-signal=INT,QUIT "HOME=$CLUSTER/home/$1"
+    enter login
+    LOGIN=("${ENTER[@]}" setpriv --reuid "$1" --regid "$1" --clear-groups env -i --default-signal=INT,QUIT "HOME=$CLUSTER/home/$1"
         PATH=/usr/local/bin:/usr/bin:/bin TMPDIR=/var/tmp "SLURM_CONF=$CLUSTER/slurm.conf")
 }
 
@@ -81,9 +92,11 @@ start_cluster() {
     first=(env -i "PATH=/usr/sbin:/usr/bin:/sbin:/bin" "CLUSTER=$CLUSTER" bash -c "$(declare -f boot); boot \$0")
     start login unshare --net --uts --mount "${first[@]}" login
     HOST_PID[login]=$PID
+    disown
     for host in "${HOSTS[@]}"; do
         start "$host" unshare --net --uts --mount --pid --fork --mount-proc "${first[@]}" "$host"
         HOST_PID[$host]=$PID
+        disown
     done
     wait_for test -e "$CLUSTER/login.up"
     on login ip -batch - <<<$'link add switch type bridge\naddr add 10.77.0.100/24 dev switch\nlink set switch up'
@@ -154,4 +167,58 @@ ring_pairs() {
         next=$(((rank + 1) % $1))
         echo "n$((rank / 2 + 1)) $rank n$((next / 2 + 1)) $next $2 $(($2 * 64))"
     done
+}
+
+# start_slurm: munged on every node, slurmctld on login, and slurmd on the hosts.
+start_slurm() {
+    local host
+    need /usr/sbin/slurmctld /usr/sbin/slurmd /usr/sbin/munged srun
+    (umask 077 && head -c 128 /dev/urandom >"$CLUSTER/munge.key")
+    cat >"$CLUSTER/slurm.conf" <<END
+ClusterName=test
+SlurmctldHost=login
+SlurmUser=root
+StateSaveLocation=/var/tmp/state
+SlurmdSpoolDir=/var/tmp/spool
+TmpFS=/var/tmp
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=100
+SlurmdParameters=config_overrides
+MailProg=/bin/true
+ReturnToService=2
+NodeName=n[1-3] CPUs=4 RealMemory=1000
+PartitionName=all Nodes=ALL Default=YES
+END
+    for host in login "${HOSTS[@]}"; do
+        mkdir -m 755 "$(disk "$host" /run/munge)"
+        daemon "$host" munged --foreground --force --key-file "$CLUSTER/munge.key" --seed-file /var/tmp/seed
+        wait_for test -S "$(disk "$host" /run/munge/munge.socket.2)"
+    done
+    daemon login slurmctld -D
+    wait_for grep -qs 'Running as primary' "$CLUSTER/slurmctld-login.err"
+    for host in "${HOSTS[@]}"; do
+        daemon "$host" slurmd -D
+    done
+    wait_for nodes_are_idle
+}
+
+nodes_are_idle() { [[ $("${LOGIN[@]}" sinfo --noheader --format '%D %t') == "3 idle" ]]; }
+
+# probes_in PID: prints how many bytes of the process's MPI library differ from its file.
+probes_in() {
+    local range offset path
+    read -r range _ offset _ _ path < <(grep -m 1 ' r-xp .*/libmpi\.so' "/proc/$1/maps")
+    { cmp -l -i "$((0x${range%-*})):$((0x$offset))" -n "$((0x${range#*-} - 0x${range%-*}))" "/proc/$1/mem" "$path" || true; } | wc -l
+}
+
+# probed_ranks HOST...: prints how many of the prepared program's processes there have probes.
+probed_ranks() {
+    local host pid count=0
+    for host; do
+        for pid in $(processes_on "$host" "$NAME"); do (($(probes_in "$pid") == 0)) || count=$((count + 1)); done
+    done
+    echo "$count"
 }

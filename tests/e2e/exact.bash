@@ -61,3 +61,26 @@ works() {
         assert_equal "$test: $(documented "$1" "$test")" "$test: yes"
     done
 }
+
+# Without the tuned algorithms, the sends inside Alltoall count as the application's.
+# shellcheck disable=SC2034
+MONITOR=(--mca pml_monitoring_enable 2 --mca pml_monitoring_enable_output 3 --mca pml_monitoring_filename mon
+    --mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_alltoall_algorithm 2
+    --mca coll_tuned_alltoallv_algorithm 2)
+# shellcheck disable=SC2034
+MELT=/usr/share/lammps/examples/melt/in.melt
+
+# Both as "source destination bytes messages". A Sendrecv's send is its first row.
+equals_monitoring() {
+    awk '$1 == "E" { print $2, $3, $4, $6 }' mon.*.prof | sort >monitored
+    awk 'FNR == 1 { last = -1 }
+        ($2 ~ /^MPI_(I?[SsBbRr]?send|Send)$/ || $2 ~ /Sendrecv/ && $1 != last) && $11 >= 0 {
+            bytes[$10 " " $11] += $14; count[$10 " " $11]++ }
+        { last = $1 }
+        END { for (pair in count) printf "%s %.0f %d\n", pair, bytes[pair], count[pair] }' \
+        out/mpi_trace_[0-9]*.log | sort >traced
+    (($(wc -l <monitored) >= $1))
+    diff monitored traced
+    assert_equal "$(awk '$5 == 999' out/mpi_trace_[0-9]*.log | head -n 3)" ""
+    no_alarm
+}

@@ -20,6 +20,7 @@
 #include "base/log.h"
 #include "base/safe_dir.h"
 #include "remote/outbox.h"
+#include "target/helper.h"
 
 #define BEAT_NS (250 * NS_PER_MS)
 #define FIRST_TIMEOUT_NS (60 * NS_PER_S)
@@ -158,6 +159,14 @@ static void compare_clocks(struct agent *agent, const struct wire_message *messa
     *agent->clock_offset_ns = imaxabs(offset_ns) > trip_ns / 2 ? offset_ns : 0;
 }
 
+static void pass_origin(const struct agent *agent, const struct wire_message *message)
+{
+    struct worker_answer answer;
+
+    if (wire_fields(message, &answer.origin_unix_ns, &answer.question) && agent->channels[REPORTS] >= 0)
+        helper_send(agent->channels[REPORTS], &answer, sizeof answer, -1, 0);
+}
+
 static void stop_worker(struct agent *agent)
 {
     if (agent->worker > 0 && !agent->stopping)
@@ -176,6 +185,8 @@ static void obey(struct agent *agent, const struct wire_message *message)
         enter_folder(message->data);
     else if (message->kind == WIRE_START && !agent->worker)
         start_worker(agent, message);
+    else if (message->kind == WIRE_ORIGIN)
+        pass_origin(agent, message);
     else if (message->kind == WIRE_PONG)
         compare_clocks(agent, message);
     else if (message->kind == WIRE_SIGNAL && !strcmp(message->data, "TERM"))

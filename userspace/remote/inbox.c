@@ -52,11 +52,11 @@ bool inbox_open(struct inbox *inbox)
 }
 
 /* As on a host, a second job gets a subfolder. */
-static void give_folder(struct inbox *inbox, struct inbox_job *job, int64_t origin_unix_ns)
+static void give_folder(struct inbox *inbox, struct inbox_job *job)
 {
     if (open_folder(inbox, &job->folder) && inbox->folders++) {
         struct safe_dir parent = job->folder;
-        time_t seconds = origin_unix_ns / NS_PER_S;
+        time_t seconds = job->origin_unix_ns / NS_PER_S;
         struct tm local = {0};
         char start[32] = "";
         localtime_r(&seconds, &local);
@@ -109,14 +109,14 @@ static void drop_draft(struct arrival *arrival)
 static void begin_digest(struct inbox *inbox, struct link *link, struct arrival *arrival,
                          const struct wire_message *message)
 {
-    int64_t flags, origin_unix_ns;
-    const char *key = wire_fields(message, &flags, &origin_unix_ns);
+    int64_t flags, unused;
+    const char *key = wire_fields(message, &flags, &unused);
 
     if (!key)
         return;
     struct inbox_job *job = arrival->job = job_of(inbox, key);
     if (!job->folder.path)
-        give_folder(inbox, job, origin_unix_ns);
+        give_folder(inbox, job);
     job->wants_summary |= flags & DIGEST_WANTS_SUMMARY;
     job->rank_0 = flags & DIGEST_HAS_RANK_0 ? link : job->rank_0;
     begin_draft(arrival, alloc_printf("%s/%zu", inbox->scratch, inbox->digests++), LARGEST_DIGEST);
@@ -189,6 +189,18 @@ static void end_draft(struct inbox *inbox, struct link *link, struct arrival *ar
     drop_draft(arrival);
 }
 
+static void settle_origin(struct inbox *inbox, struct link *link, const struct wire_message *message)
+{
+    int64_t origin_unix_ns, question;
+    const char *key = wire_fields(message, &origin_unix_ns, &question);
+
+    if (!key || origin_unix_ns <= 0)
+        return;
+    struct inbox_job *job = job_of(inbox, key);
+    job->origin_unix_ns = job->origin_unix_ns ?: origin_unix_ns;
+    wire_put_fields(&link->out, WIRE_ORIGIN, job->origin_unix_ns, question, "");
+}
+
 static void end_job(struct inbox_job *job, const struct link *link)
 {
     for (size_t i = 0; i < job->awaited.count; i++) {
@@ -206,11 +218,13 @@ void inbox_receive(void *context, struct link *link, const struct wire_message *
     struct arrival *arrival = &inbox->arrivals[link - inbox->fleet->links];
 
     /* A host may begin a job while it sends an earlier one's file. */
-    if (message->kind != WIRE_DATA && message->kind != WIRE_BEGUN)
+    if (message->kind != WIRE_DATA && message->kind != WIRE_BEGUN && message->kind != WIRE_ORIGIN)
         drop_draft(arrival);
     if (message->kind == WIRE_BEGUN) {
         struct inbox_job *job = job_of(inbox, message->data);
         *VEC_PUSH(job->awaited) = link;
+    } else if (message->kind == WIRE_ORIGIN) {
+        settle_origin(inbox, link, message);
     } else if (message->kind == WIRE_ENDED) {
         end_job(job_of(inbox, message->data), link);
         arrival->job = NULL;

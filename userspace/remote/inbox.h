@@ -12,7 +12,7 @@ struct inbox_job {
     bool wants_summary;
     struct link *rank_0;
     size_t gathered;
-    int64_t changed_ns;
+    int64_t origin_unix_ns, changed_ns;
 };
 
 /* Set the fields up to prefix, zero the rest, and call inbox_open. */

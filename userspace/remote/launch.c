@@ -129,6 +129,11 @@ static int spawn(struct launched *launched, struct words *words, bool as_caller)
     return err;
 }
 
+static bool uses_srun(const struct remote_options *options)
+{
+    return options->slurm_job && !options->ssh;
+}
+
 bool launch_is_local(const struct remote_options *options, const char *host)
 {
     char name[HOST_NAME_MAX + 1] = "";
@@ -147,7 +152,7 @@ int launch_agent(struct launched *launched, const struct remote_options *options
         add_split(&words, "/proc/self/exe agent");
     } else if (launch_is_local(options, host)) {
         add_script(&words, options, alloc_string);
-    } else if (options->slurm_job) {
+    } else if (uses_srun(options)) {
         add_split(&words,
                   "srun --overlap --nodes=1 --ntasks=1 --mem=0 --gres=none --cpu-bind=none --mpi=none "
                   "--chdir=/tmp --job-name=mpitrace-bpf --quiet");
@@ -182,8 +187,8 @@ const char *launch_cure(const struct remote_options *options, int status, const 
         return "Copy mpitrace-bpf to a folder on that host's PATH, or give --remote-program";
     if (strstr(words, "no command 'agent'"))
         return "Install this version of mpitrace-bpf there";
-    if (options->slurm_job)
-        return "Run this as the job's owner while the job runs, or reach its nodes with --hosts";
+    if (uses_srun(options))
+        return "If the job still runs, `--ssh ssh` reaches its nodes without srun";
     return code == SSH_FAILED || code < 0 ? "Check that `ssh HOST true` works and asks nothing"
                                           : "Check --ssh and --remote-program";
 }
@@ -203,7 +208,8 @@ static bool take_job(struct remote_options *options, char *lines)
 {
     const char *typed = options->slurm_job;
     bool several = strchr(lines, '\n') != strrchr(lines, '\n');
-    const char *id = strsep(&lines, " "), *state = strsep(&lines, " ");
+    const char *id = strsep(&lines, " "), *state = strsep(&lines, " "), *uid = strsep(&lines, " ");
+    struct owner caller;
     char *error = NULL;
 
     if (!lines)
@@ -218,7 +224,14 @@ static bool take_job(struct remote_options *options, char *lines)
     else
         options->slurm_job = alloc_string(id);
     free(error);
-    return options->slurm_job != typed;
+    if (options->slurm_job == typed)
+        return false;
+    owner_of_caller(&caller);
+    if (!options->ssh && strtoul(uid, NULL, 10) != caller.uid) {
+        log_info("Slurm lets only its owner into job %s, so its nodes are reached through ssh", typed);
+        options->ssh = "ssh";
+    }
+    return true;
 }
 
 bool launch_find_slurm_job(struct remote_options *options)
@@ -229,7 +242,7 @@ bool launch_find_slurm_job(struct remote_options *options)
     int status = -1;
 
     add_split(&words, "squeue --noheader --array --states=all");
-    add(&words, alloc_string("--format=%A %T %N"));
+    add(&words, alloc_string("--format=%A %T %U %N"));
     add(&words, alloc_printf("--jobs=%s", options->slurm_job));
     int err = spawn(&squeue, &words, true);
     while (!err && (bytes_read(&out, squeue.fd) || bytes_read(&errors, squeue.errors_fd)))

@@ -8,7 +8,8 @@ struct launched {
     int fd, errors_fd; /* its standard input and output, and its standard error; neither blocks */
 };
 
-/* Asks Slurm for the job's nodes, and makes options->slurm_job its plain id. False after a message. */
+/* Asks Slurm for the job's nodes, and makes options->slurm_job its plain id. Another user's job gets
+ * options->ssh. False after a message. */
 bool launch_find_slurm_job(struct remote_options *options);
 bool launch_is_local(const struct remote_options *options, const char *host);
 /* 0 or a negative errno. It has a session of its own, so that Ctrl-C leaves the connection open. */

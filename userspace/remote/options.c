@@ -59,10 +59,8 @@ static void add_hostfile(struct argp_state *state, const char *path)
 
 static void check(struct argp_state *state)
 {
-    if (chosen.slurm_job && (chosen.hosts.names.count || chosen.ssh))
-        argp_error(state,
-                   "--slurm-job finds the job's hosts and reaches them through srun: leave out --hosts, "
-                   "--hostfile and --ssh");
+    if (chosen.slurm_job && chosen.hosts.names.count)
+        argp_error(state, "--slurm-job finds the job's hosts by itself: leave out --hosts and --hostfile");
     if (!chosen.slurm_job && !chosen.hosts.names.count && !worker_session() &&
         (chosen.gather || chosen.ssh || chosen.program || chosen.timeout_ns))
         argp_error(state, "--gather, --ssh, --remote-program and --host-timeout need --hosts, --hostfile or "

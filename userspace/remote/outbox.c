@@ -32,7 +32,10 @@ bool outbox_receive(struct outbox *outbox, int socket, struct bytes *out)
     if (!report)
         return false;
     if (!report->ended) {
-        wire_put_text(out, WIRE_BEGUN, report->key);
+        if (report->question)
+            wire_put_fields(out, WIRE_ORIGIN, report->origin_unix_ns, report->question, report->key);
+        else
+            wire_put_text(out, WIRE_BEGUN, report->key);
         free(report);
         return true;
     }
@@ -111,7 +114,7 @@ bool outbox_send(struct outbox *outbox, struct bytes *out)
         struct parcel *parcel = outbox->parcels.at[outbox->next];
         const struct worker_report *report = parcel->report;
         if (report->has_files && !parcel->name) {
-            wire_put_fields(out, WIRE_DIGEST, report->flags, report->origin_unix_ns, report->key);
+            wire_put_fields(out, WIRE_DIGEST, report->flags, 0, report->key);
             parcel->size = lseek(parcel->file, 0, SEEK_END);
             parcel->name = report->gather ? report->names : "";
         } else if (parcel->file >= 0) {

@@ -32,13 +32,15 @@ enum wire_kind {
     WIRE_OUTPUT = 'O', /* a piece of the worker's standard output */
     WIRE_ERRORS = 'E', /* and of its standard error */
     WIRE_BEGUN = 'B',  /* a job's key */
-    WIRE_DIGEST = 'G', /* enum wire_digest, the job's start on the wall clock, its key; the file follows */
+    WIRE_DIGEST = 'G', /* enum wire_digest, 0, the job's key; the file follows */
     WIRE_FILE = 'F', /* size, time of change in ns, name; the file follows, and is of the last digest's job */
     WIRE_ENDED = 'N', /* a job's key */
     WIRE_EXIT = 'X',  /* the worker's status; all that it left has been sent */
 
     /* Both ways. */
-    WIRE_DATA = '+', /* a piece of a file; an empty one ends it */
+    WIRE_ORIGIN = 'o', /* a job's start on the leader's clock, the question's number, its key; the answer has
+                          the first host's */
+    WIRE_DATA = '+',   /* a piece of a file; an empty one ends it */
 };
 
 enum wire_digest {

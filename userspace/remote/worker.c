@@ -13,6 +13,8 @@
 #include "target/helper.h"
 #include "trace/outputs.h"
 
+#define ANSWER_PATIENCE_MS 2000
+
 /* Counts a job's messages in place of the summary, which only the leader can write. */
 struct counter {
     struct sink sink;
@@ -24,6 +26,7 @@ struct counter {
 static struct {
     struct worker_orders orders;
     bool gather;
+    int64_t questions;
     VEC(struct counter *) counters;
 } worker;
 
@@ -85,6 +88,27 @@ static struct sink *wrap(struct addon *addon, struct job *job, struct sink *next
     return &counter->sink;
 }
 
+/* The first host to ask sets the origin for all. The rings hold what the ranks do during the round trip. */
+static int64_t shift_origin(struct addon *addon, const struct job *job)
+{
+    struct worker_report report = {.question = ++worker.questions,
+                                   .origin_unix_ns = job->origin_unix_ns + *worker.orders.clock_offset_ns};
+
+    (void)addon;
+    snprintf(report.key, sizeof report.key, "%s", job->key);
+    helper_send(worker.orders.socket, &report, sizeof report, -1, -1);
+    for (struct worker_answer *answer;
+         (answer = helper_receive(worker.orders.socket, sizeof *answer, NULL, NULL, ANSWER_PATIENCE_MS));) {
+        struct worker_answer copy = *answer;
+        free(answer);
+        if (copy.question == report.question)
+            return copy.origin_unix_ns - report.origin_unix_ns;
+    }
+    log_warn(
+        "the job's start could not be agreed in time, so this host's logs count TimeStamp from their own");
+    return 0;
+}
+
 /* A recording without events: the ranks, and the pairs from both sides. Merged, these give the summary. */
 static struct job *digest_of(const struct job *job, const struct tally *tally)
 {
@@ -142,7 +166,6 @@ static void report_end(const struct outputs *files, const struct tally *tally)
                                    .summary_in_folder = files->settings->folder,
                                    .flags = (wants_summary ? DIGEST_WANTS_SUMMARY : 0) |
                                             (has_rank_0 ? DIGEST_HAS_RANK_0 : 0),
-                                   .origin_unix_ns = job->origin_unix_ns,
                                    .owner = files->owner,
                                    .chooser = files->folder.chooser};
     struct bytes message = {0};
@@ -184,6 +207,6 @@ struct addon *worker_addon(void)
     static struct addon addon;
 
     if (worker_session())
-        addon = (struct addon){.wrap = wrap, .finish = finish};
+        addon = (struct addon){.wrap = wrap, .shift_origin = shift_origin, .finish = finish};
     return &addon;
 }

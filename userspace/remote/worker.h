@@ -22,12 +22,17 @@ struct worker_orders {
  */
 struct worker_report {
     bool ended, has_files, gather;
+    int64_t question;       /* if not 0, the worker waits for a worker_answer */
     bool summary_in_folder; /* and not in /var/log */
     unsigned flags;         /* enum wire_digest */
     int64_t origin_unix_ns;
     struct owner owner, chooser;
     char key[512], folder[PATH_MAX];
     char names[]; /* of the files in the folder, each with its NUL */
+};
+
+struct worker_answer {
+    int64_t origin_unix_ns, question;
 };
 
 void worker_become(const struct worker_orders *orders);

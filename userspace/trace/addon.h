@@ -12,6 +12,8 @@ struct addon {
     void (*ready)(struct addon *addon);
     /* Gives the sink that takes the job's events in place of next, and that closes next. */
     struct sink *(*wrap)(struct addon *addon, struct job *job, struct sink *next);
+    /* Before a job's files open: how much later than this host's own its TimeStamp 0 is to be. */
+    int64_t (*shift_origin)(struct addon *addon, const struct job *job);
     /*
      * The process has its probes, and its MPI library is mapped. If it is just starting, it is held until
      * this returns. Its rank may be unknown (-1) until MPI_Init returns, and tracee->sink holds events back

@@ -15,6 +15,7 @@
 #include "sink/rank_log.h"
 #include "sink/summary.h"
 #include "store/writer.h"
+#include "trace/marker.h"
 
 #define LOG_FOLDER "/dev/shm"
 #define MOST_NAME_TRIES 3600
@@ -142,6 +143,20 @@ static bool logs_are_claimed(const struct outputs *files)
     return claimed;
 }
 
+/* The marker is read last, since another host leaves it before it makes the logs that were just seen. */
+static bool take_folder(const struct outputs *files)
+{
+    uint32_t session = files->settings->session;
+    bool claimed = logs_are_claimed(files);
+
+    if (!session)
+        return !claimed;
+    if (!claimed)
+        marker_leave(&files->folder, session, files->job->key);
+    enum marker marker = marker_read(&files->folder, session, files->job->key);
+    return marker == MARKER_NONE ? !claimed : marker == MARKER_THIS_JOB;
+}
+
 static void open_recording(struct outputs *files, const char *start)
 {
     const char *host = host_in_names();
@@ -201,7 +216,7 @@ void outputs_open(struct outputs *files, const struct process *process)
 
     format_start(files->job, start, sizeof start);
     int err = open_folder(files, process);
-    if (!err && (!files->is_first || (has_logs && logs_are_claimed(files))))
+    if (!err && (!files->is_first || (has_logs && !take_folder(files))))
         err = move_to_subfolder(files, start);
     files->failed = err != 0;
     if (err)

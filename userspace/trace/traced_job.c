@@ -116,6 +116,12 @@ void traced_job_open(struct tracer *tracer, struct rank *rank)
     job_touch(job, &job->hosts.at[index].revision);
     job->origin_ns = origin_of(tracer, rank);
     job->origin_unix_ns = job->origin_ns + now.unix_ns - now.event_ns;
+    EACH_ADDON(addon, tracer, shift_origin)
+    {
+        int64_t shift_ns = (*addon)->shift_origin(*addon, job);
+        job->origin_ns += shift_ns;
+        job->origin_unix_ns += shift_ns;
+    }
     job_touch(job, &job->head_revision);
     home->is_open = true;
     home->files.is_first = !tracer->jobs_opened++;
