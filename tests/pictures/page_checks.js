@@ -191,8 +191,8 @@ const checks = {
     const before = await page.innerText('#facts');
     fs.appendFileSync(served, fs.readFileSync(whole).subarray(fs.statSync(served).size));
     await page.waitForSelector('#live:text("recording ended")');
-    assert.match(await page.innerText('#facts'), /120,008 calls/);
-    assert.doesNotMatch(before, /120,008/);
+    assert.match(await page.innerText('#facts'), /120,000 calls/);
+    assert.doesNotMatch(before, /120,000/);
     assert.deepEqual(await shown(page), {start: 1e6, duration: 5e5});
   },
 };

@@ -88,17 +88,20 @@ static void add_names(json_t *meta, const struct timeline *timeline)
                                            texts, "sites", sites, "stacks", stacks, "samples", samples));
 }
 
-static json_t *describe_track(const struct job *job, const struct track *track)
+static json_t *describe_track(const struct timeline *timeline, const struct timeline_rank *rank,
+                              const struct track *track)
 {
+    const struct job *job = timeline->job;
     bool counter = track->type == TRACK_COUNTER;
     const char *name = counter                       ? counter_name(job, track->level)
                        : track->type == TRACK_FRAMES ? job->names.at[track->level].text
                                                      : "";
 
-    return json_pack("{ss si sI sI so ss sI sb}", "type", track_names[track->type], "rank", track->rank,
+    return json_pack("{ss si sI sI so ss sI sb sb so}", "type", track_names[track->type], "rank", track->rank,
                      "thread", WHOLE(track->thread), "level", WHOLE(track->level), "name", text(name), "unit",
                      counter && counter_is_bytes(job, track->level) ? "bytes" : "", "count",
-                     WHOLE(track->spans.count), "binned", track->bins != NULL);
+                     WHOLE(track->spans.count), "binned", track->bins != NULL, "untimed", track->untimed,
+                     "label", take_text(caption_row(timeline, rank, track)));
 }
 
 static void add_tracks(json_t *meta, const struct timeline *timeline)
@@ -113,10 +116,11 @@ static void add_tracks(json_t *meta, const struct timeline *timeline)
         APPEND(ranks, json_pack("{si so sI sI}", "rank", rank->rank, "host",
                                 text(job_host_of(timeline->job, rank->rank)), "begin", WHOLE(rank->begin),
                                 "end", WHOLE(rank->end)));
+        for (size_t own = 0; own < rank->track_count; own++)
+            APPEND(tracks, describe_track(timeline, rank, &timeline->tracks.at[rank->first_track + own]));
     }
     for (size_t i = 0; i < timeline->tracks.count; i++) {
         const struct track *track = &timeline->tracks.at[i];
-        APPEND(tracks, describe_track(timeline->job, track));
         if (track->type == TRACK_CALLS) {
             shares_add_track(&shares, timeline, track, 1);
             lanes++;
@@ -146,6 +150,12 @@ static void add_findings(json_t *meta, const struct timeline *timeline)
     }
     for (size_t i = 0; i < findings.notes.count; i++)
         APPEND(notes, text(findings.notes.at[i].text));
+    SET(meta, "overview",
+        take_text(
+            alloc_printf("%s%s", findings.overview,
+                         !findings.list.count && timeline->results->has_waits && timeline->results->all.calls
+                             ? " No rank or link stands out."
+                             : "")));
     findings_free(&findings);
     SET(meta, "findings", list);
     SET(meta, "notes", notes);
@@ -222,6 +232,9 @@ json_t *page_meta(const struct timeline *timeline, const char *stamp)
         WHOLE(timeline->end), "calls", WHOLE(timeline->calls), "bins", WHOLE(timeline->bins), "shapes",
         WHOLE(timeline->shapes.count), "stamp", stamp, "matrices", describe_matrices(timeline));
 
+    SET(meta, "extent", take_text(caption_extent(timeline)));
+    SET(meta, "backgroundName", json_string(caption_background(timeline->results)));
+    SET(meta, "inProgress", json_integer(MPITRACE_IN_PROGRESS));
     add_styles(meta);
     add_names(meta, timeline);
     add_tracks(meta, timeline);

@@ -168,9 +168,20 @@ void canvas_triangle(struct canvas *canvas, const struct point corners[3], uint3
     end_element(canvas, "fill", color);
 }
 
+static uint32_t premultiplied(uint32_t color)
+{
+    uint32_t alpha = 255 - (color >> 24), pixel = alpha << 24;
+
+    for (int shift = 0; shift < 24; shift += 8)
+        pixel |= ((color >> shift & 255) * alpha + 127) / 255 << shift;
+    return pixel;
+}
+
 void canvas_pixels(struct canvas *canvas, struct box box, uint32_t *pixels, int columns, int rows)
 {
-    cairo_surface_t *image = cairo_image_surface_create_for_data((unsigned char *)pixels, CAIRO_FORMAT_RGB24,
+    for (size_t i = 0; i < (size_t)columns * (size_t)rows; i++)
+        pixels[i] = premultiplied(pixels[i]);
+    cairo_surface_t *image = cairo_image_surface_create_for_data((unsigned char *)pixels, CAIRO_FORMAT_ARGB32,
                                                                  columns, rows, columns * 4);
     cairo_t *pen = canvas->pen;
 

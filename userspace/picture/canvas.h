@@ -50,7 +50,7 @@ void canvas_box(struct canvas *canvas, struct box box, uint32_t color);
 void canvas_hatch(struct canvas *canvas, struct box box, uint32_t color);
 void canvas_line(struct canvas *canvas, struct point from, struct point to, double width, uint32_t color);
 void canvas_triangle(struct canvas *canvas, const struct point corners[3], uint32_t color);
-/* Stretches columns by rows opaque pixels over the box, without blurring them. */
+/* Stretches columns by rows colours over the box, without blurring them. It overwrites them. */
 void canvas_pixels(struct canvas *canvas, struct box box, uint32_t *pixels, int columns, int rows);
 /* y is the middle of the line. Takes users' text as it is. */
 void canvas_text(struct canvas *canvas, double x, double y, const char *text, struct text_style style);

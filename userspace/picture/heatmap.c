@@ -230,7 +230,7 @@ bool heatmap_draw(FILE *out, enum picture_format format, const struct matrix *ma
     draw_axes(&self, label_width, upward);
     draw_scale(&self);
     canvas_text(self.canvas, self.left, height - 20, note,
-                (struct text_style){13, COLOR_SOFT, .align = ALIGN_LEFT});
+                (struct text_style){13, COLOR_SOFT, .most_width = width - self.left - 10});
     free(note);
     return canvas_close(self.canvas);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <strings.h>
 
+#include "picture/caption.h"
 #include "sink/tally.h"
 
 const struct metric metrics[METRICS] = {
@@ -227,10 +228,13 @@ char *matrix_axis_title(const struct matrix *matrix, enum metric_id metric, bool
 
 char *matrix_note(const struct matrix *matrix)
 {
-    const char *lost = matrix->results->lost_events ? "Calls were lost, so values may be too low." : "";
+    char *omissions = caption_omissions(matrix->results);
 
     if (matrix->joined == 1)
-        return alloc_string(lost);
-    return alloc_printf("Each cell joins %zu × %zu %s. %s", matrix->joined, matrix->joined,
-                        matrix->by_host ? "hosts" : "ranks", lost);
+        return omissions;
+    char *note = alloc_printf("Each cell joins %zu × %zu %s. %s", matrix->joined, matrix->joined,
+                              matrix->by_host ? "hosts" : "ranks", omissions);
+
+    free(omissions);
+    return note;
 }

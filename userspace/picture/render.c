@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "analysis/counters.h"
 #include "base/units.h"
 #include "picture/caption.h"
 #include "picture/sheet.h"
@@ -11,28 +10,6 @@
 #define HOST_WIDTH 20.0
 #define MOST_RANKS_WITH_ROWS 16
 #define LEGEND_LINE 22.0
-
-static void row_label(const struct sheet *sheet, const struct row *row, char *out, size_t size)
-{
-    const struct track *track = row->track, *tracks = &sheet->timeline->tracks.at[row->rank->first_track];
-    const struct job_thread *thread = &sheet->timeline->job->threads.at[track->thread];
-    size_t lanes = 0;
-
-    for (size_t i = 0; i < row->rank->track_count; i++)
-        lanes += tracks[i].type == TRACK_CALLS;
-    if (track->type == TRACK_COUNTER)
-        snprintf(out, size, "%s", counter_name(sheet->timeline->job, track->level));
-    else if (track->type == TRACK_FRAMES)
-        snprintf(out, size, "iterations");
-    else if (track->type != TRACK_CALLS)
-        snprintf(out, size, "%s", track->level ? "" : track_names[track->type]);
-    else if (lanes == 1 || !track->thread)
-        *out = '\0';
-    else if (thread->name && *thread->name)
-        snprintf(out, size, "%s", thread->name);
-    else
-        snprintf(out, size, "thread %d", thread->tid);
-}
 
 static void draw_host(const struct sheet *sheet, const struct row *first, const struct row *last)
 {
@@ -62,18 +39,25 @@ static void draw_labels(const struct sheet *sheet)
         step *= 2;
     for (const struct row *row = sheet->rows.at; row < end; row++) {
         double middle = row->y + row->height / 2, taken = 0;
-        char text[256];
+        char text[32], *label = caption_row(sheet->timeline, row->rank, row->track);
         if (row == sheet_lane(sheet, row->rank->rank, UINT32_MAX) &&
             (size_t)(row->rank - sheet->timeline->ranks.at) % step == 0) {
             snprintf(text, sizeof text, "rank %d", row->rank->rank);
             canvas_text(sheet->canvas, left, middle, text, (struct text_style){13, .color = COLOR_INK});
             taken = canvas_text_width(text, 13, false) + 6;
         }
-        row_label(sheet, row, text, sizeof text);
         if (sheet->lane_height >= 11 && right - left > taken)
             canvas_text(
-                sheet->canvas, right, fmax(middle, row->y + 5), text,
+                sheet->canvas, right, fmax(middle, row->y + 5), label,
                 (struct text_style){10.5, COLOR_SOFT, ALIGN_RIGHT, .most_width = right - left - taken});
+        free(label);
+        /* Where a rank has many rows, the gap alone does not tell whose they are. */
+        if (row + 1 < end && row[1].rank != row->rank && row[1].rank->host == row->rank->host &&
+            row[1].track->type != TRACK_CALLS)
+            canvas_box(sheet->canvas,
+                       (struct box){left, (row->y + row->height + row[1].y) / 2,
+                                    sheet->plot.x + sheet->plot.width - left, 0.5},
+                       COLOR_RULE);
         if (row + 1 == end || row[1].rank->host != row->rank->host) {
             draw_host(sheet, host_first, row);
             host_first = row + 1;
@@ -104,23 +88,49 @@ static void draw_axis(const struct sheet *sheet)
     canvas_text(sheet->canvas, MARGIN, y + 17, "time (s)", (struct text_style){12, .color = COLOR_SOFT});
 }
 
-/* Writes a name at the place, and moves that on. Returns the box for its key. */
-static struct box add_key(const struct sheet *sheet, struct point *at, const char *name)
+/* Moves the place past a name, and returns the box for its key. */
+static struct box place_key(const struct sheet *sheet, struct point *at, const char *name)
 {
     double width = 24 + canvas_text_width(name, 13, false);
 
     if (at->x + width > sheet->plot.x + sheet->plot.width)
         *at = (struct point){sheet->plot.x, at->y + LEGEND_LINE};
-    canvas_text(sheet->canvas, at->x + 24, at->y, name, (struct text_style){13, .color = COLOR_INK});
     at->x += width + 20;
     return (struct box){at->x - width - 20, at->y - 6.5, 18, 13};
+}
+
+static struct box add_key(const struct sheet *sheet, struct point *at, const char *name)
+{
+    struct box key = place_key(sheet, at, name);
+
+    canvas_text(sheet->canvas, key.x + 24, at->y, name, (struct text_style){13, .color = COLOR_INK});
+    return key;
+}
+
+/* Enough for each key that painting may call for. */
+static double legend_height(const struct sheet *sheet)
+{
+    const struct timeline *timeline = sheet->timeline;
+    struct point at = {sheet->plot.x, LEGEND_LINE};
+    bool possible[KINDS] = {[KIND_WAITING] = true};
+
+    VEC_EACH (shape, timeline->shapes)
+        possible[shape->kind] = true;
+    place_key(sheet, &at, caption_background(timeline->results));
+    for (int kind = 0; kind < KINDS; kind++)
+        if (kind_styles[kind].legend && (possible[kind] || timeline->bins))
+            place_key(sheet, &at, kind_styles[kind].name);
+    place_key(sheet, &at, "critical path");
+    place_key(sheet, &at, "message");
+    return at.y;
 }
 
 static void draw_legend(const struct sheet *sheet)
 {
     struct point at = {sheet->plot.x, sheet->plot.y + sheet->plot.height + 54};
 
-    canvas_box(sheet->canvas, add_key(sheet, &at, "application"), COLOR_APPLICATION);
+    canvas_box(sheet->canvas, add_key(sheet, &at, caption_background(sheet->timeline->results)),
+               COLOR_APPLICATION);
     for (int kind = 0; kind < KINDS; kind++) {
         const struct kind_style *style = &kind_styles[kind];
         if (style->legend && sheet->kinds_used[kind])
@@ -143,17 +153,17 @@ static void draw_heading(const struct sheet *sheet, const char *title)
 {
     const struct timeline *timeline = sheet->timeline;
     double width = sheet->plot.x + sheet->plot.width - MARGIN;
-    char *caption = caption_of(timeline->results);
-    char *line =
-        alloc_printf("%s · %s calls in %s%s%s", caption, units_count(timeline->calls).text,
-                     units_duration((double)(timeline->end - timeline->begin)).text,
-                     sheet->calls_dense ? " · colours are shares of time" : "",
-                     sheet->arrows_left_out && !sheet->calls_dense ? " · too many messages for arrows" : "");
+    char *caption = caption_of(timeline->results), *extent = caption_extent(timeline);
+    char *line = alloc_printf(
+        "%s · %s%s%s", caption, extent,
+        sheet->calls_dense && timeline->results->has_times ? " · heights are shares of time" : "",
+        sheet->arrows_left_out && !sheet->calls_dense ? " · too many messages for arrows" : "");
 
     canvas_text(sheet->canvas, MARGIN, 26, title,
                 (struct text_style){19, COLOR_INK, .bold = true, .most_width = width});
     canvas_text(sheet->canvas, MARGIN, 51, line, (struct text_style){13, COLOR_SOFT, .most_width = width});
     free(caption);
+    free(extent);
     free(line);
 }
 
@@ -189,20 +199,25 @@ static double gutter_width(const struct sheet *sheet)
 bool render_timeline(FILE *out, const struct timeline *timeline, const struct render_options *options)
 {
     struct sheet sheet = {.timeline = timeline};
+    char *omissions = caption_omissions(timeline->results);
 
     choose_layers(&sheet, options);
-    double left = gutter_width(&sheet), legend_lines = ceil(1500.0 / options->width);
+    double left = gutter_width(&sheet);
 
-    sheet.plot = (struct box){left, 78, options->width - left - 1.5 * MARGIN, 0};
+    sheet.plot = (struct box){left, *omissions ? 98 : 78, options->width - left - 1.5 * MARGIN, 0};
     sheet_lay_out(&sheet);
     sheet.canvas = canvas_open(out, options->format, options->width,
-                               (int)(sheet.plot.y + sheet.plot.height + 46 + legend_lines * LEGEND_LINE));
+                               (int)(sheet.plot.y + sheet.plot.height + 52 + legend_height(&sheet)));
+    sheet_paint_ground(&sheet);
     sheet_paint_rows(&sheet);
     sheet_paint_overlays(&sheet);
     draw_heading(&sheet, options->title ?: caption_name(timeline->job));
+    canvas_text(sheet.canvas, MARGIN, 71, omissions,
+                (struct text_style){13, COLOR_SOFT, .most_width = options->width - 2 * MARGIN});
     draw_labels(&sheet);
     draw_axis(&sheet);
     draw_legend(&sheet);
+    free(omissions);
     free(sheet.rows.at);
     map_free(&sheet.lanes);
     return canvas_close(sheet.canvas);

@@ -40,6 +40,8 @@ static inline double sheet_x(const struct sheet *sheet, int64_t time)
 /* The part of a row from begin to end that lies in the plot. Its width is negative if there is none. */
 struct box sheet_box(const struct sheet *sheet, const struct row *row, int64_t begin, int64_t end);
 
+/* The lanes' background, and the periods in which it may hide calls. */
+void sheet_paint_ground(struct sheet *sheet);
 void sheet_paint_rows(struct sheet *sheet);
-/* Gaps, the critical path, arrows and marks. */
+/* Lost calls, the critical path, arrows and marks. */
 void sheet_paint_overlays(struct sheet *sheet);

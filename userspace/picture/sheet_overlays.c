@@ -4,7 +4,7 @@
 
 #define MOST_ARROWS 1500
 
-static void paint_gaps(struct sheet *sheet, const struct track *track, const struct row *lane)
+static void paint_gaps_in(struct sheet *sheet, const struct track *track, const struct row *lane)
 {
     for (size_t i = 0; i < track->spans.count;) {
         const struct span *first = &track->spans.at[i];
@@ -22,6 +22,27 @@ static void paint_gaps(struct sheet *sheet, const struct track *track, const str
         canvas_hatch(sheet->canvas, box, kind_styles[kind].color);
         sheet->kinds_used[kind] = true;
     }
+}
+
+static void paint_gaps(struct sheet *sheet, const struct track *track)
+{
+    const struct row *first = sheet_lane(sheet, track->rank, UINT32_MAX);
+
+    for (const struct row *row = first; row < sheet->rows.at + sheet->rows.count && row->rank == first->rank;
+         row++)
+        if (row->track->type == TRACK_CALLS)
+            paint_gaps_in(sheet, track, row);
+}
+
+void sheet_paint_ground(struct sheet *sheet)
+{
+    VEC_EACH (row, sheet->rows)
+        if (row->track->type == TRACK_CALLS)
+            canvas_box(sheet->canvas, sheet_box(sheet, row, row->rank->begin, row->rank->end),
+                       COLOR_APPLICATION);
+    VEC_EACH (track, sheet->timeline->tracks)
+        if (track->type == TRACK_GAPS && track->level != KIND_LOST)
+            paint_gaps(sheet, track);
 }
 
 static void paint_marks(struct sheet *sheet, const struct track *track, const struct row *lane)
@@ -118,13 +139,13 @@ void sheet_paint_overlays(struct sheet *sheet)
             if (track->type != order[step])
                 continue;
             const struct row *lane = sheet_lane(sheet, track->rank, track->thread);
-            if (track->type == TRACK_GAPS)
-                paint_gaps(sheet, track, lane);
+            if (track->type == TRACK_GAPS && track->level == KIND_LOST)
+                paint_gaps(sheet, track);
             else if (track->type == TRACK_PATH)
                 paint_path(sheet, track, lane);
             else if (track->type == TRACK_MARKS)
                 paint_marks(sheet, track, lane);
-            else if (!sheet->arrows_left_out)
+            else if (track->type == TRACK_MESSAGES && !sheet->arrows_left_out)
                 paint_messages(sheet, track, lane, messages);
         }
     }

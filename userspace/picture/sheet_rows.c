@@ -29,26 +29,29 @@ static enum span_kind layer_kind(const struct track *track, size_t layer)
 
 /* Stacks one column's shares upward from bottom. A pixel that several kinds share gets their mix. */
 static void stack_column(uint32_t *bottom, size_t pitch, int height, const struct track *track,
-                         const float *shares, uint32_t background)
+                         const float *shares)
 {
     size_t layers = track_layers(track), layer = 0;
     double rest = fmax(0, shares[0]) * height;
 
     for (int y = 0; y < height; y++) {
-        double mix[3] = {0};
-        uint32_t pixel = 0;
-        for (double room = 1; room > 0;) {
-            while (rest <= 0)
-                rest = ++layer < layers ? (double)shares[layer] * height : INFINITY;
-            uint32_t color = layer < layers ? kind_styles[layer_kind(track, layer)].color : background;
-            double part = rest < room ? rest : room;
+        double mix[3] = {0}, filled = 0;
+        while (filled < 0.999) {
+            while (rest <= 0 && ++layer < layers)
+                rest = (double)shares[layer] * height;
+            if (layer >= layers)
+                break;
+            double part = fmin(rest, 1 - filled);
             for (int c = 0; c < 3; c++)
-                mix[c] += (color >> 8 * c & 255) * part;
+                mix[c] += (kind_styles[layer_kind(track, layer)].color >> 8 * c & 255) * part;
             rest -= part;
-            room -= part;
+            filled += part;
         }
+        if (filled <= 0)
+            return;
+        uint32_t pixel = (uint32_t)lround(255 * (1 - filled)) << 24;
         for (int c = 0; c < 3; c++)
-            pixel |= (uint32_t)(mix[c] + 0.5) << 8 * c;
+            pixel |= (uint32_t)lround(mix[c] / filled) << 8 * c;
         *(bottom - (size_t)y * pitch) = pixel;
     }
 }
@@ -66,17 +69,13 @@ static void paint_dense(struct sheet *sheet)
         if (!row->dense)
             continue;
         size_t bottom = (size_t)lround((row->y + row->height - sheet->plot.y) * CANVAS_DENSITY) - 1;
-        struct box traced = sheet_box(sheet, row, row->rank->begin, row->rank->end);
         shares.layers = track_layers(row->track);
         memset(shares.at, 0, columns * shares.layers * sizeof *shares.at);
         shares_add_track(&shares, timeline, row->track, 1);
         for (size_t column = 0; column < columns; column++) {
-            double x = sheet->plot.x + (double)column + 0.5;
-            bool runs = row->track->type == TRACK_CALLS && x >= traced.x && x <= traced.x + traced.width;
             const float *own = &shares.at[column * shares.layers];
             stack_column(&pixels[bottom * columns + column], columns,
-                         (int)lround(row->height * CANVAS_DENSITY), row->track, own,
-                         runs ? COLOR_APPLICATION : COLOR_PAPER);
+                         (int)lround(row->height * CANVAS_DENSITY), row->track, own);
             for (size_t layer = 0; layer < shares.layers; layer++)
                 sheet->kinds_used[layer_kind(row->track, layer)] |= own[layer] > 0.001;
         }
@@ -90,8 +89,6 @@ static void paint_spans(struct sheet *sheet, const struct row *row)
 {
     const struct track *track = row->track;
 
-    if (track->type == TRACK_CALLS)
-        canvas_box(sheet->canvas, sheet_box(sheet, row, row->rank->begin, row->rank->end), COLOR_APPLICATION);
     for (size_t i = 0; i < track->spans.count; i++) {
         const struct span *span = &track->spans.at[i];
         struct box box = sheet_box(sheet, row, span->begin, span->end);
@@ -122,12 +119,17 @@ static void paint_names(const struct sheet *sheet, const struct row *row)
             continue;
         bool waits = track->type == TRACK_CALLS && sheet_x(sheet, span->begin + span->value) > box.x + 20;
         uint32_t under = waits ? kind_styles[KIND_WAITING].color : span_color(timeline, track, span);
-        const char *name = timeline->texts.at[timeline->shapes.at[span->shape].name];
-        char number[40];
+        const struct shape *shape = &timeline->shapes.at[span->shape];
+        const char *name = timeline->texts.at[shape->name];
+        char longer[200];
+        if (shape->flags & MPITRACE_IN_PROGRESS && box.width > 220) {
+            snprintf(longer, sizeof longer, "%.160s (had not returned)", name);
+            name = longer;
+        }
         if (track->type == TRACK_FRAMES) {
-            snprintf(number, sizeof number, box.width > 110 ? "iteration %lld" : "%lld",
+            snprintf(longer, sizeof longer, box.width > 110 ? "iteration %lld" : "%lld",
                      (long long)span->value);
-            name = number;
+            name = longer;
         }
         if (strncmp(name, "MPI_", 4) == 0 && canvas_text_width(name, size, false) > box.width - 8)
             name += 4;

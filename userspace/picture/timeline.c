@@ -185,6 +185,21 @@ void shares_add(const struct shares *shares, size_t layer, int64_t begin, int64_
              weight);
 }
 
+void shares_mark(const struct shares *shares, size_t layer, int64_t time, float weight)
+{
+    double period =
+        (double)(time - shares->begin) * (double)shares->count / (double)(shares->end - shares->begin);
+
+    if (period < 0 || period >= (double)shares->count)
+        return;
+    float *own = &shares->at[(size_t)period * shares->layers];
+
+    for (size_t i = 0; i < shares->layers; i++)
+        if (own[i] > 0)
+            return;
+    own[layer] = weight;
+}
+
 void shares_add_track(const struct shares *shares, const struct timeline *timeline, const struct track *track,
                       float weight)
 {
@@ -199,6 +214,8 @@ void shares_add_track(const struct shares *shares, const struct timeline *timeli
     }
     for (size_t i = 0; i < track->spans.count; i++) {
         const struct span *span = &track->spans.at[i];
+        if (track->untimed)
+            shares_mark(shares, (size_t)timeline->shapes.at[span->shape].kind, span->begin, weight);
         int64_t begin = span->begin > reach ? span->begin : reach;
         int64_t waited = track->type == TRACK_CALLS ? span->begin + span->value : span->end;
         if (waited > begin)

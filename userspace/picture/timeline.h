@@ -46,6 +46,7 @@ struct track {
     int32_t rank;
     uint32_t thread;
     uint32_t level;         /* a zone's depth; a row of requests; a counter's number; a frame's name */
+    bool untimed;           /* none of its calls has a duration, so shares show where calls began */
     VEC(struct span) spans; /* by begin */
     float *bins;            /* instead of spans: for each bin, the share of each of track_layers */
 };
@@ -99,6 +100,8 @@ struct shares {
 };
 
 void shares_add(const struct shares *shares, size_t layer, int64_t begin, int64_t end, float weight);
+/* Gives the whole period at time to the layer, unless a call has it already. */
+void shares_mark(const struct shares *shares, size_t layer, int64_t time, float weight);
 /* Adds a track, with its spans or its bins. shares must cover the timeline, and have the track's layers. */
 void shares_add_track(const struct shares *shares, const struct timeline *timeline, const struct track *track,
                       float weight);

@@ -4,6 +4,7 @@
 #include "analysis/counters.h"
 #include "analysis/names.h"
 #include "picture/matrix.h"
+#include "report/report.h"
 
 #define FARTHEST_NS (1LL << 50)
 #define REQUEST_ROWS 4
@@ -61,9 +62,11 @@ static void add_to_bins(struct timeline *timeline, struct track *track, size_t l
 {
     if (!track->bins)
         track->bins = alloc_zeroed(timeline->bins * track_layers(track), sizeof *track->bins);
-    shares_add(
-        &(struct shares){timeline->begin, timeline->end, timeline->bins, track_layers(track), track->bins},
-        layer, span.begin, span.end, weight);
+    struct shares shares = {timeline->begin, timeline->end, timeline->bins, track_layers(track), track->bins};
+
+    if (track->untimed)
+        shares_mark(&shares, layer, span.begin, weight);
+    shares_add(&shares, layer, span.begin, span.end, weight);
 }
 
 /* In an overview, gaps, marks and counter values that lie within one bin become one. */
@@ -156,6 +159,7 @@ static void read_call(struct reading *self, const struct mpitrace_event *event, 
     struct span *last = last_span(track);
 
     if (event->part == 0) {
+        track->untimed = event->flags & MPITRACE_UNTIMED && (track->untimed || (!last && !track->bins));
         timeline->calls++;
         add_span(self, track, span, shape);
     } else if (last && last->begin == span.begin && !self->full) {
@@ -198,7 +202,7 @@ static void read_sample(struct reading *self, const struct mpitrace_event *event
 static void read_other(struct reading *self, const struct mpitrace_event *event, struct span span)
 {
     struct timeline *timeline = self->timeline;
-    struct shape shape = SHAPE(.stack = (int32_t)event->stack);
+    struct shape shape = SHAPE(.stack = (int32_t)event->stack, .flags = (int32_t)event->flags);
     struct track *track;
 
     if (event->kind == MPITRACE_GAP) {
@@ -479,6 +483,12 @@ struct timeline *timeline_read(struct input *input, uint64_t most_calls)
 {
     struct timeline *detail = timeline_new(input_job(input));
 
+    /* Its few events, such as MPI_Init, would make the job look as if it never called MPI. */
+    if (detail->job->flags & JOB_SUMMARY_ONLY) {
+        detail->results = report_analyze(input, &(struct analysis_options){0});
+        detail->end = 1000;
+        return detail;
+    }
     if (fill(detail, input, most_calls))
         return detail;
     struct timeline *overview = timeline_new(detail->job);
@@ -494,7 +504,7 @@ struct timeline *timeline_read(struct input *input, uint64_t most_calls)
 
 const char *timeline_why_empty(struct input *input)
 {
-    if (input_event_count(input))
+    if (input_event_count(input) && !(input_job(input)->flags & JOB_SUMMARY_ONLY))
         return "no call lies in the chosen time, ranks and functions; widen --start, --duration, --ranks or "
                "--functions";
     return "the input holds no calls; a timeline needs the per-rank logs, or a recording made without "

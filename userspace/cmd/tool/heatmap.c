@@ -146,9 +146,12 @@ static bool write_maps(const struct arguments *arguments, struct input *input)
     bool done = !metric->needs_matching || results->has_waits;
 
     if (!done)
-        log_error("%s needs timed calls at both ends: give a recording or the per-rank logs", metric->name);
+        log_error("%s needs timed calls at both ends: give a recording or the per-rank logs, made without "
+                  "--summary-only and --entry-only",
+                  metric->name);
     else if (!results->pairs.count && !waits.count)
-        log_warn("the input holds no messages, broadcasts or reductions, so the map is empty");
+        log_warn(
+            "the input holds no messages, broadcasts or reductions between known ranks, so the map is empty");
     if (arguments->chosen || !arguments->into_folder)
         done = done && write_map(arguments, input, results, &waits, arguments->choice);
     else

@@ -3,6 +3,11 @@
 
 const CHART_LEFT = 66;
 
+/** @param {HTMLElement} section */
+function chartWidth(section) {
+  return Math.max(50, section.clientWidth - CHART_LEFT - 34);
+}
+
 /** Lines and labels from 0 to top, which is at y = 8.
  * @param {CanvasRenderingContext2D} pen @param {number} top ns @param {number} width @param {number} height */
 function paintTimeScale(pen, top, width, height) {
@@ -29,17 +34,18 @@ function watchColumns(canvas, pitch, count, describe, visit) {
 /** @param {Timeline} timeline */
 function drawShares(timeline) {
   const {meta} = timeline.view.trace, section = byId('shares-section', HTMLElement), canvas = byId('shares', HTMLCanvasElement);
-  const ranks = /** @type {Record<string, number>[]} */ (meta.report.ranks ?? []).filter(rank => rank.total_s > 0);
+  const ranks = /** @type {Record<string, number>[]} */ (meta.report.ranks ?? []).filter(rank => rank.total_s > 0 && rank.mpi_s != null);
   section.hidden = !ranks.length;
   if (!ranks.length) return;
   /** @type {[string, string, (rank: Record<string, number>) => number][]} */
-  const parts = [
+  const possible = [
     ['waiting', meta.kinds[0].color, rank => rank.wait_s ?? 0],
-    ['other time in MPI', meta.kinds[1].color, rank => rank.mpi_s - (rank.wait_s ?? 0)],
-    ['application', '#c5ced8', rank => rank.app_s],
+    [ranks[0].wait_s == null ? 'MPI' : 'other time in MPI', meta.kinds[1].color, rank => rank.mpi_s - (rank.wait_s ?? 0)],
+    [meta.backgroundName.replace(' or failed polls', ''), '#c5ced8', rank => rank.total_s - rank.mpi_s - (rank.unseen_s ?? 0)],
+    ['not seen', '#e9edf1', rank => rank.unseen_s ?? 0],
   ];
-  if (ranks.some(rank => rank.unseen_s > 0)) parts.push(['not seen', '#e9edf1', rank => rank.unseen_s ?? 0]);
-  const width = section.clientWidth - CHART_LEFT - 34, height = 390, pen = sizeCanvas(canvas, CHART_LEFT + width, height + 76);
+  const parts = possible.filter(([, , seconds]) => ranks.some(rank => seconds(rank) > 0));
+  const width = chartWidth(section), height = 390, pen = sizeCanvas(canvas, CHART_LEFT + width, height + 76);
   const top = ranks.reduce((most, rank) => Math.max(most, rank.total_s), 0) * 1e9, pitch = Math.min(110, width / ranks.length);
   const every = 2 ** Math.max(0, Math.ceil(Math.log2(36 / pitch)));
 
@@ -78,7 +84,7 @@ function drawFrames(timeline) {
   fillSelect(select, choices.map(({head}) => [`${head.rank} ${head.level}`, `${head.name}, rank ${head.rank}`]));
   select.onchange = () => drawFrames(timeline);
   const {head, begin, end, value} = choices[select.selectedIndex], canvas = byId('frames', HTMLCanvasElement);
-  const width = section.clientWidth - CHART_LEFT - 34, height = 150, pen = sizeCanvas(canvas, CHART_LEFT + width, height + 32);
+  const width = chartWidth(section), height = 150, pen = sizeCanvas(canvas, CHART_LEFT + width, height + 32);
   const columns = Math.min(width, head.count), pitch = Math.min(40, width / columns);
   /** @param {number} i */
   const length = i => end[i] - begin[i];

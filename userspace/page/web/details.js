@@ -62,7 +62,7 @@ function describeShares({meta}, track, start, length) {
   track.times(start, length, 1, times);
   /** @type {Tip['rows']} */
   const shares = [...times].map((time, k) =>
-    [track.layers > 1 ? meta.kinds[k].name : track.head.type, time > 0 && formatPercent(time / length)]);
+    [track.layers > 1 ? meta.kinds[k].name : track.head.type, time > 0 && !track.head.untimed && formatPercent(time / length)]);
   return {
     title: `${track.bins ? 'About ' : `${formatCount(last - first)} ${track.head.type} in `}${formatDuration(length)}`,
     rows: [['Rank', describeLane(meta, track.head)], ['Start', `${formatSeconds(start)} s`], ...shares],

@@ -27,11 +27,12 @@ function buildFlame(meta, rank) {
 
 /** Fills the width with focus, below its callers. @param {Meta} meta @param {FlameNode} root @param {FlameNode} focus */
 function paintFlame(meta, root, focus) {
-  const holder = byId('flame', HTMLElement), line = [];
+  const holder = byId('flame', HTMLElement), holderWidth = holder.clientWidth, line = [];
   let rows = 0;
   /** @param {FlameNode} node @param {number} depth @param {number} left @param {number} width */
   const addBox = (node, depth, left, width) => {
-    const box = element('div', {onclick: () => paintFlame(meta, root, node), onmouseleave: hideTip}, node.name);
+    const box = element('div', {className: width * holderWidth < 28 ? 'narrow' : '',
+      onclick: () => paintFlame(meta, root, node), onmouseleave: hideTip}, node.name);
     const hash = [...node.name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 9973, 0);
     /** @param {number} count */
     const share = count => `${formatCount(count)} samples (${formatPercent(count / root.total)})`;

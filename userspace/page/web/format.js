@@ -31,7 +31,7 @@ function formatBytes(bytes) {
 
 /** @param {number} count */
 function formatCount(count) {
-  return count.toLocaleString('en-US', {maximumFractionDigits: 2});
+  return (count || 0).toLocaleString('en-US', {maximumFractionDigits: 2});
 }
 
 /** @param {number} share */

@@ -11,18 +11,9 @@
 /** Tracks that are not named here are drawn over others. @type {Partial<Record<TrackType, number>>} */
 const ROW_HEIGHTS = {calls: 0, frames: 16, zones: 16, locks: 13, samples: 13, requests: 5, counters: 22};
 
-/** @param {Meta} meta @param {Track} track @param {boolean} severalThreads */
-function rowLabel(meta, {head}, severalThreads) {
-  const thread = meta.threads[head.thread];
-  if (head.type === 'counters') return head.name;
-  if (head.type === 'calls') return severalThreads && head.thread ? thread.name || `thread ${thread.tid}` : '';
-  if (head.type === 'frames') return 'iterations';
-  return head.level ? '' : head.type;
-}
-
 /** @param {View} view @param {number} room the height that is free without scrolling @returns {Layout} */
 function layOut(view, room) {
-  const {meta, byRank} = view.trace, ranks = view.shownRanks();
+  const {byRank} = view.trace, ranks = view.shownRanks();
   const types = new Set(/** @type {TrackType[]} */ (Object.keys(ROW_HEIGHTS)).filter(type => view.shows(type, ranks.length)));
   const shown = ranks.map(({rank}) => (byRank.get(rank) ?? []).filter(track => types.has(track.head.type)));
   const lanes = shown.flat().filter(track => track.head.type === 'calls').length;
@@ -33,13 +24,12 @@ function layOut(view, room) {
   const layout = {bands: [], byRank: new Map(), hosts: [], height: 4, laneHeight: pitch - gap};
 
   ranks.forEach((rank, i) => {
-    const severalThreads = shown[i].filter(track => track.head.type === 'calls').length > 1;
     if (layout.hosts.at(-1)?.name !== rank.host) layout.hosts.push({name: rank.host, y: layout.height, height: 0});
     const top = layout.height;
     const rows = shown[i].map(track => {
       const height = ROW_HEIGHTS[track.head.type] || layout.laneHeight + Math.min(1, gap);
       layout.height += height;
-      return {track, y: layout.height - height, height: height - (gap ? 1 : 0), label: rowLabel(meta, track, severalThreads)};
+      return {track, y: layout.height - height, height: height - (gap ? 1 : 0), label: track.head.label};
     });
     const main = rows.find(row => row.track.head.type === 'calls') ?? rows[0];
     const band = {rank, y: top, height: layout.height - top, rows, main, tracks: byRank.get(rank.rank) ?? []};

@@ -16,10 +16,10 @@ class Page {
 
   /** @param {Trace} trace */
   setTrace(trace) {
-    const {meta} = trace, extent = `${formatCount(meta.calls)} calls in ${formatDuration(meta.end - meta.begin)}`;
+    const {meta} = trace;
     document.title = `${meta.title} · mpitrace-bpf`;
     byId('title', HTMLElement).textContent = meta.title;
-    byId('facts', HTMLElement).textContent = meta.calls ? `${meta.facts} · ${extent}` : meta.facts;
+    byId('facts', HTMLElement).textContent = meta.calls ? `${meta.facts} · ${meta.extent}` : meta.facts;
     byId('timeline-section', HTMLElement).hidden = !meta.ranks.length;
     this.listFindings(meta);
     this.tables.setReport(meta.report);
@@ -31,11 +31,11 @@ class Page {
   }
 
   /** @param {Meta} meta */
-  listFindings({findings, notes, ranks, calls}) {
+  listFindings({findings, overview, notes, ranks}) {
     const items = findings.map(({text, rank = -1, begin, end = 0}) => begin === undefined || !ranks.length ? text :
       element('button', {className: 'link', onclick: () => this.timeline.goTo(rank, begin, end)}, text));
-    const nothing = calls ? 'Nothing stands out.' : 'There are no single calls here, and so no timeline.';
-    byId('findings', HTMLElement).replaceChildren(...(items.length ? items : [nothing]).map(item => element('li', {}, item)));
+    byId('findings', HTMLElement).replaceChildren(...items.map(item => element('li', {}, item)));
+    byId('overview', HTMLElement).textContent = overview + (ranks.length ? '' : ' There are no single calls here, and so no timeline.');
     byId('notes', HTMLElement).replaceChildren(...notes.map(note => element('li', {}, note)));
   }
 

@@ -34,15 +34,17 @@ function eachInSight({start, end, width, x}, band, type, step, visit) {
   }
 }
 
-/** @param {Scene} scene @param {Band[]} bands */
-function paintGaps(scene, bands) {
+/** Losses go over the calls, so that short ones show. Other gaps go under them, as those calls were seen.
+ * @param {Scene} scene @param {Band[]} bands @param {boolean} losses */
+function paintGaps(scene, bands, losses) {
   const {pen, trace: {meta, shapes}} = scene;
   const patterns = meta.kinds.map(kind => pen.createPattern(hatch(kind.color), 'repeat') ?? kind.color);
   for (const band of bands) {
     eachInSight(scene, band, 'gaps', Math.max(1, bands.length / 8), (left, right, shape) => {
       const kind = shapes.kind[shape];
+      if ((meta.kinds[kind].name === 'calls lost') !== losses) return;
       pen.fillStyle = right - left < 4 ? `${meta.kinds[kind].color}88` : patterns[kind];
-      pen.fillRect(left, band.main.y, Math.max(1, right - left), band.main.height);
+      for (const {track, y, height} of band.rows) if (track.layers > 1) pen.fillRect(left, y, Math.max(1, right - left), height);
     });
   }
 }
@@ -160,7 +162,10 @@ function paintLabels({pen, width, top, height}, bands, layout, gutter) {
     Object.assign(pen, {fillStyle: INK, textAlign: 'center'}).fillText(fitText(pen, host.name, to - from - 4), 0, 0);
     pen.restore();
   }
-  for (const {rank, rows, main} of bands) {
+  for (const {rank, rows, main, y} of bands) {
+    // Where a rank has rows above its lane, the gap alone does not tell whose they are.
+    if (rows[0] !== main && !layout.hosts.some(host => host.y === y))
+      Object.assign(pen, {fillStyle: RULE}).fillRect(25 - gutter, y - 4, width + gutter, 1);
     const middle = main.y + main.height / 2 + 1;
     if (middle < free) continue;
     free = middle + 13;

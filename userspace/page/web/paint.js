@@ -127,7 +127,8 @@ function paintNames({pen, trace, start, end, width, x}, {track, y, height}) {
     if (i < 0) continue;
     const left = Math.max(0, x(track.begin[i])), right = Math.min(width, x(track.end[i]));
     if (right - left < LABEL_STEP) continue;
-    const name = spanName(trace, track, i);
+    const open = trace.shapes.columns.flags[track.shape[i]] & trace.meta.inProgress && right - left > 220;
+    const name = spanName(trace, track, i) + (open ? ' (had not returned)' : '');
     const [red, green, blue] = rgbOf(track.layers > 1 && x(track.begin[i] + track.value[i]) > left + 20 ?
       trace.meta.kinds[0].color : spanColor(trace, track, i));
     const whole = pen.measureText(name).width <= right - left - 8;
@@ -158,9 +159,18 @@ function paintCounter({pen, trace, start, end, width, x}, {track, y, height}, un
   if (last > first) pen.fillText(`max ${formatUnit(highest, track.head.unit)}`, 4, y + height / 2 + 1);
 }
 
+/** The lanes' background, for as long as each rank was traced. @param {Scene} scene @param {Band[]} bands */
+function paintGround({pen, trace, width, x}, bands) {
+  pen.fillStyle = trace.meta.background;
+  for (const {rank, rows} of bands) {
+    const left = Math.max(0, x(rank.begin)), right = Math.min(width, x(rank.end));
+    for (const row of rows) if (row.track.layers > 1 && right > left) pen.fillRect(left, row.y, right - left, row.height);
+  }
+}
+
 /** @param {Scene} scene @param {Band[]} bands those in sight @returns {boolean} whether each call is drawn by itself */
 function paintRows(scene, bands) {
-  const {pen, trace, start, end, width, x} = scene;
+  const {start, end, width} = scene;
   const inSight = (/** @type {Row} */ row) => row.y + row.height > scene.top && row.y < scene.top + scene.height;
   const rows = bands.flatMap(band => band.rows).filter(row => row.track.head.type !== 'counters' && inSight(row));
   const counts = new Map(rows.map(row => {
@@ -174,11 +184,6 @@ function paintRows(scene, bands) {
   const dense = new Set(rows.filter(row =>
     row.track.layers > 1 ? !single : (counts.get(row) ?? 0) > Math.min(width, MOST_RECTANGLES / 20)));
 
-  pen.fillStyle = trace.meta.background;
-  for (const {rank, rows: own} of bands) {
-    const left = Math.max(0, x(rank.begin)), right = Math.min(width, x(rank.end));
-    for (const row of own) if (row.track.layers > 1 && right > left) pen.fillRect(left, row.y, right - left, row.height);
-  }
   if (dense.size) paintDense(scene, [...dense]);
   for (const row of rows) {
     if (!dense.has(row)) paintSpans(scene, row);

@@ -52,7 +52,7 @@ class Timeline {
     };
     const kinds = meta.kinds.filter((kind, k) => k < meta.callKinds ?
       used.has(k) || meta.strip.some((share, i) => share && i % meta.callKinds === k) : used.has(k) && kind.legend);
-    byId('legend', HTMLElement).replaceChildren(key('application', meta.background),
+    byId('legend', HTMLElement).replaceChildren(key(meta.backgroundName, meta.background),
       ...kinds.map(({name, color, hatched}) => key(name, hatched ? `url(${hatch(color).toDataURL()})` : color)),
       ...types.has('path') ? [key('critical path', INK, '4px')] : []);
     byId('layers', HTMLElement).replaceChildren(...LAYERS.filter(({type}) => types.has(type)).map(({type, label}) => {
@@ -97,8 +97,10 @@ class Timeline {
     pen.translate(GUTTER, -top);
     pen.fillStyle = '#edf0f3';
     for (const tick of ticks) pen.fillRect(Math.round(tick.x), top, 1, height);
+    paintGround(scene, bands);
+    paintGaps(scene, bands, false);
     const single = paintRows(scene, bands);
-    paintGaps(scene, bands);
+    paintGaps(scene, bands, true);
     if (view.shows('path', rankCount)) paintPath(scene, bands, layout);
     const arrows = view.shows('messages', rankCount) ? paintMessages(scene, bands, layout) : [];
     this.arrows = arrows ?? [];
@@ -143,7 +145,8 @@ class Timeline {
       box.checked = view.shows(/** @type {TrackType} */ (box.name), layout.bands.length);
     const more = meta.bins ? [] : [!single && 'single calls', arrowsLeftOut && 'arrows'].filter(Boolean);
     byId('status', HTMLElement).textContent = [
-      `${formatDuration(view.duration)} shown.`, !single && 'Heights are shares of time.',
+      `${formatDuration(view.duration)} shown.`, !single && !view.trace.tracks.some(({head}) => head.untimed) &&
+      'Heights are shares of time.',
       more.length && `Zoom in for ${more.join(' and ')}.`,
     ].filter(Boolean).join(' ');
     if (meta.bins) {

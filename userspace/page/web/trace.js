@@ -4,7 +4,7 @@
 /**
  * @typedef {'frames'|'zones'|'calls'|'locks'|'samples'|'requests'|'counters'|'marks'|'messages'|'gaps'|'path'} TrackType
  * @typedef {{type: TrackType, rank: number, thread: number, level: number, name: string, unit: string,
- *            count: number, binned: boolean}} TrackHead
+ *            count: number, binned: boolean, untimed: boolean, label: string}} TrackHead
  * @typedef {{metric: string, title: string, unit: string, by: string, rowTitle: string, columnTitle: string,
  *            note: string, labels: string[], ranks: string[], cells: number[]}} Matrix
  * @typedef {{text: string, rank?: number, begin?: number, end?: number}} Finding
@@ -12,6 +12,8 @@
  * @typedef {object} Meta
  * @property {string} title
  * @property {string} facts
+ * @property {string} extent the calls and the time that they cover
+ * @property {string} overview
  * @property {number} begin
  * @property {number} end
  * @property {number} calls
@@ -20,9 +22,11 @@
  * @property {{name: string, color: string, legend: boolean, hatched: boolean}[]} kinds waiting, then other calls
  * @property {number} callKinds how many of the kinds are those of calls
  * @property {string} background
+ * @property {string} backgroundName
  * @property {string[]} ramp the heat map's colours
  * @property {string[]} pastels
  * @property {[number, string][]} flagNotes
+ * @property {number} inProgress the flag of a call that had not returned
  * @property {Rank[]} ranks grouped by host
  * @property {{tid: number, name: string}[]} threads
  * @property {string[]} comms
@@ -150,6 +154,7 @@ class Track {
 
   /**
    * The time of each kind in each of some periods of length step: layers numbers for each.
+   * Where durations are unknown, a period belongs to its first call.
    * @param {number} start @param {number} step @param {number} columns @param {Float64Array} out
    */
   times(start, step, columns, out) {
@@ -159,6 +164,7 @@ class Track {
     let i = firstAbove(reach, start);
     for (let column = 0; column < columns && i < count; column++) {
       const t0 = start + column * step, t1 = t0 + step, at = column * layers;
+      if (this.head.untimed && reach[i] <= t1) out[at + this.kinds[this.shape[i]]] = step;
       this.addPart(i, t0, t1, out, at);
       if (reach[i] > t1) continue;
       let ahead = 4;
