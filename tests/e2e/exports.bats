@@ -2,10 +2,6 @@
 load helpers
 load ../pictures/pictures
 
-CALLS="select name, count(*), sum(dur) from slice where category = 'mpi' group by 1 order by 1"
-FAULTS="select count(*) from stats where value > 0 and severity != 'info'"
-FLOWS="from flow join slice a on a.id = slice_out join slice b on b.id = slice_in"
-
 # The calls of 4 ranks in 20 steps, from generate.c. Of the two Waitall times in a usual step, ranks 0 and 2 take
 # 208 and 206 us, and ranks 1 and 3 take 10 us; Allreduce lasts until 339 us. One step is 4,700 us longer.
 RING_CALLS="MPI_Allreduce 80 $((20 * (22 + 20 + 24 + 220) * 1000 + 4700000))
@@ -14,20 +10,6 @@ MPI_Init 4 40000
 MPI_Irecv 160 240000
 MPI_Isend 160 240000
 MPI_Waitall 80 $((20 * (208 + 10 + 206 + 10) * 1000 + 2 * 4700000))"
-
-# otf2 FOLDER: checks the archive, and writes its records to events and its definitions to definitions.
-otf2() {
-    otf2-print --warnings-as-errors "$1/traces.otf2" >events 2>otf2.err
-    otf2-print --warnings-as-errors -G "$1/traces.otf2" >definitions 2>>otf2.err
-    assert_equal "$(<otf2.err)" ""
-}
-
-otf2_calls() {
-    awk '$1 == "ENTER" { at[$2] = $3 } $1 == "LEAVE" { gsub(/"/, "", $5); n[$5]++; t[$5] += $3 - at[$2] }
-         END { for (name in n) printf "%s %d %.0f\n", name, n[name], t[name] }' events | LC_ALL=C sort
-}
-
-otf2_records() { awk '/^(MPI|NON)_/ { print $1 }' events | LC_ALL=C sort | uniq -c | xargs; }
 
 @test "Perfetto reads back exact calls, flows, tracks, arguments and counters" {
     need_perfetto

@@ -8,12 +8,6 @@ setup() {
     cp "$ROOT/tests/pictures/original_summary.txt" mpi_trace_task_0101000000.log
 }
 
-# cells OPTION...: prints the values that are written in the cells, row by row, with commas between them.
-cells() {
-    "$MPITRACE" heatmap "$@" -o cells.svg
-    texts cells.svg | sed -n '3,/^\(0\|node0\|alpha\)$/p' | sed '$d' | paste -sd,
-}
-
 @test "with no options it writes the original's three maps, under the original's names" {
     "$MPITRACE" heatmap mpi_trace_task_0101000000.log
     assert_equal "$(lines ./*.png)" "$(lines ./mpi_trace_task_0101000000_{host_TotalBytes,rank_Bw_mean,rank_Max_bw}.png)"

@@ -49,6 +49,8 @@ const column = (page, title) => page.$$eval('#table tr', (rows, title) => {
   return rows.slice(1).map(row => row.cells[at].textContent);
 }, title);
 
+const rowLabels = (page, rank) => page.evaluate(rank => window.page.timeline.layout.byRank.get(rank).rows.map(row => row.label), rank);
+
 const checks = {
   async navigate(open, file) {
     const page = await open(file), whole = await shown(page), anchor = 3000 * US, {x, y} = await spot(page, 0, anchor);
@@ -178,6 +180,53 @@ const checks = {
     assert(plain[0] > 0.4, 'rank 0 waits for most of the time');
     (await shares(fine)).forEach((share, i) => near(share, plain[i], 1e-9));
     (await shares(coarse)).forEach((share, i) => near(share, plain[i], 0.004));
+  },
+
+  /** The page of `between zones`: see tests/programs/between.cpp. */
+  async zones(open, file) {
+    const page = await open(file);
+    assert((await rowLabels(page, 1)).includes('side <b> zones'));
+    assert.match(await page.innerText('#slowest'), /^Of 19, the slowest/);
+    await page.click('#slowest button');
+    const {rank, begin, end} = await page.evaluate(() => window.page.timeline.view.focus);
+    assert.match(await tipAt(page, rank, (begin + end) / 2, 'frames'), /^iteration \d+ of app::Solver::step/);
+    assert.match(await tipAt(page, rank, begin + 1000 * US, 'zones'), /^app::Solver::step Rank 0/);
+    await page.setViewportSize({width: 60, height: 400});
+    await settle(page);
+  },
+
+  /** The widest box of a symbol in the flame graph stands for this many samples. */
+  async flame(open, file, symbol, samples) {
+    const page = await open(file);
+    await page.locator(`#flame div:text-is("${symbol}")`).first().hover();
+    assert.match(await page.innerText('#tip'), new RegExp(`Inclusive\\s+${samples} samples`));
+  },
+
+  /** Calls without durations show even where they are too many to be drawn singly, and no time is claimed. */
+  async untimed(open, file) {
+    const page = await open(file);
+    assert.match(await page.innerText('#status'), /shown\. Zoom in for single calls/);
+    assert.match(await page.innerText('#legend'), /durations unknown/);
+    assert(await page.isHidden('#shares-section'));
+    const times = await page.evaluate(() => {
+      const {begin} = window.page.timeline.view.trace.tracks.find(({head}) => head.type === 'calls');
+      return [begin[begin.length >> 1], begin[1] / 2];
+    });
+    const colors = [];
+    for (const time of times) colors.push((await spot(page, 0, time)).color);
+    assert.deepEqual(colors.map(color => color === APPLICATION), [false, true]);
+  },
+
+  /** The job makes its calls once the gate is open. */
+  async follows(open, address, gate, calls) {
+    const page = await open(address);
+    assert.equal(await page.innerText('#live'), 'live');
+    fs.writeFileSync(`${gate}/start.open`, '');
+    await page.waitForSelector(`#facts:has-text("${calls} calls")`);
+    assert.equal(await page.innerText('#live'), 'live');
+    assert.doesNotMatch(await page.innerText('#findings-section'), /without MPI_Finalize|killed|cut short/);
+    fs.writeFileSync(`${gate}/end.open`, '');
+    await page.waitForSelector('#live:text("recording ended")');
   },
 
   async says(open, file, pattern) {
