@@ -195,11 +195,15 @@ const checks = {
     await settle(page);
   },
 
-  /** The widest box of a symbol in the flame graph stands for this many samples. */
+  /** The boxes of a symbol in the flame graph stand for this many samples. */
   async flame(open, file, symbol, samples) {
     const page = await open(file);
-    await page.locator(`#flame div:text-is("${symbol}")`).first().hover();
-    assert.match(await page.innerText('#tip'), new RegExp(`Inclusive\\s+${samples} samples`));
+    let sum = 0;
+    for (const box of await page.locator(`#flame div:text-is("${symbol}")`).all()) {
+      await box.hover();
+      sum += Number((await page.innerText('#tip')).match(/Inclusive\s+(\d+)/)[1]);
+    }
+    assert.equal(sum, Number(samples));
   },
 
   /** Calls without durations show even where they are too many to be drawn singly, and no time is claimed. */
@@ -224,9 +228,10 @@ const checks = {
     fs.writeFileSync(`${gate}/start.open`, '');
     await page.waitForSelector(`#facts:has-text("${calls} calls")`);
     assert.equal(await page.innerText('#live'), 'live');
-    assert.doesNotMatch(await page.innerText('#findings-section'), /without MPI_Finalize|killed|cut short/);
+    assert.doesNotMatch(await page.innerText('#findings'), /without MPI_Finalize/);
     fs.writeFileSync(`${gate}/end.open`, '');
     await page.waitForSelector('#live:text("recording ended")');
+    assert.doesNotMatch(await page.innerText('#notes'), /unfinished/);
   },
 
   async says(open, file, pattern) {
