@@ -143,6 +143,19 @@ bool input_refresh(struct input *input)
     return input->merge && merge_refresh(input->merge);
 }
 
+void input_reopen(struct input *input)
+{
+    struct merge *old = input->merge;
+
+    if (!old)
+        return;
+    free(open_recordings(input));
+    if (input->merge)
+        merge_close(old);
+    else
+        input->merge = old;
+}
+
 void input_run(struct input *input, struct sink *sink)
 {
     const struct mpitrace_event *event;

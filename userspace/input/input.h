@@ -33,6 +33,9 @@ const struct mpitrace_event *input_next(struct input *input);
 void input_rewind(struct input *input);
 /* Takes in what growing recordings have gained; input_next then goes on. True if there was something. */
 bool input_refresh(struct input *input);
+/* Reads the same recordings anew, so that notes and clock corrections fit what they now hold. The job moves.
+ */
+void input_reopen(struct input *input);
 
 /* One whole pass: gives sink each event that passes the filter. It does not close the sink. */
 void input_run(struct input *input, struct sink *sink);

@@ -17,7 +17,7 @@
 struct server {
     struct input *input;
     uint64_t most_calls;
-    unsigned growths;
+    unsigned growths, growths_at_open;
     char root[TOKEN_LETTERS + 3]; /* "/TOKEN/" */
 };
 
@@ -65,6 +65,10 @@ static char *fresh_stamp(struct server *self)
 static char *fresh_page(struct server *self)
 {
     char *stamp = fresh_stamp(self), *page = NULL;
+
+    if (self->growths != self->growths_at_open)
+        input_reopen(self->input);
+    self->growths_at_open = self->growths;
     struct timeline *timeline = timeline_read(self->input, self->most_calls);
     size_t bytes;
     FILE *out = open_memstream(&page, &bytes);
