@@ -5,6 +5,10 @@
 #define MAX_INNER_PROBES 4   /* of ours, inside an MPI call */
 #define RED_ZONE 128
 #define INT3 0xcc
+/* Since Linux 6.11 the trampoline makes a system call, and then pops two registers and returns. */
+#define TRAMPOLINE_FIRST_POP 13
+#define TRAMPOLINE_SECOND_POP 15
+#define TRAMPOLINE_RET 16
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct return_instance {
@@ -207,8 +211,15 @@ static __always_inline void leave_probe(struct registers *user, bool in_kernel, 
     __u8 previous = 0;
 
     if (page && user->ip - page < EXTRAS_PAGE) {
+        __u64 step = user->ip - page;
+        __u64 slot = user->sp + (step == TRAMPOLINE_RET ? 0 : step == TRAMPOLINE_SECOND_POP ? 8 : 16);
+
         if (BPF_CORE_READ(task, utask, active_uprobe)) {
             user->ip += BPF_CORE_READ(task, utask, vaddr) - BPF_CORE_READ(task, utask, xol_vaddr);
+        } else if (step >= TRAMPOLINE_FIRST_POP && step <= TRAMPOLINE_RET &&
+                   (!newest || BPF_CORE_READ(newest, stack) > slot)) {
+            bpf_probe_read_user(&user->ip, sizeof user->ip, (void *)slot); /* the kernel has put it back */
+            user->sp = slot + 8;
         } else if (newest) {
             user->ip = BPF_CORE_READ(newest, orig_ret_vaddr);
             user->sp = BPF_CORE_READ(newest, stack) + 8;

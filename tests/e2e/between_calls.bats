@@ -124,6 +124,14 @@ check_zones() {
     assert_count 'kind == "sample" && value != 2e6' 0
 }
 
+@test "samples that fall into the probes keep their stacks" {
+    prepare openmpi4 ring 1
+    trace_job --sample=1000 --no-logs -- "$PROGRAM" 50000
+    dump
+    assert_between 50 1000000 'name ~ /;main;(MPI_(Send|Irecv|Wait);)?$/'
+    assert_between 0 $(($(count 'kind == "sample"') / 20)) 'kind == "sample" && name !~ /^_start;|;_dl_start;|start_thread/'
+}
+
 @test "only contended mutexes are recorded, with their waits and callers" {
     local rank mutex
     record locks --locks
