@@ -57,6 +57,15 @@ n3_is_named_and_the_rest_kept() {
     job_ends_well
 }
 
+@test "a second Ctrl-C gives up on a host that does not answer" {
+    trace_ring --host-timeout 10m
+    on login ip link set to-n3 down
+    kill -INT "$TRACER"
+    wait_for test -e "$OUT/mpi_trace_1.log" -a -e "$OUT/mpi_trace_3.log"
+    sleep 1 # sooner, it would count as the same one
+    n3_is_named_and_the_rest_kept
+}
+
 @test "a leader that is killed leaves no loader and no probe" {
     trace_ring --host-timeout 10m
     disown
@@ -148,4 +157,15 @@ top --slurm-job x|takes a job's id
 top --slurm-job 1 --hosts n1|leave out --hosts
 top --slurm-job 1 --env A=b|leave out --env
 END
+}
+
+@test "more hosts than connect at once all answer, with a soft limit of 64 descriptors" {
+    # Each is only a host name of its own, in n1.
+    # shellcheck disable=SC2016
+    printf '%s\n' '#!/bin/bash' 'while [[ $1 == -* ]]; do shift; done' \
+        'exec unshare --uts sh -c "hostname $1; ${*:2}"' >many-ssh
+    chmod +x many-ssh
+    run -1 on n1 prlimit --nofile=64: /usr/local/bin/mpitrace-bpf stuck absent --hosts 'h[001-150]' --ssh ./many-ssh
+    assert_equal "$output" "mpitrace-bpf: error: found no such MPI process on 150 hosts; name the ranks' program, not their launcher"
+    no_loader_on n1
 }

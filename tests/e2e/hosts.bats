@@ -124,6 +124,18 @@ run_takes_its_own() {
     assert_equal "$(find . -name x)" ""
 }
 
+@test "this host needs no ssh, --summary-only is exact, and --no-logs writes no summary" {
+    JOB_HOSTS="n1 n2" cluster_job openmpi4 ring
+    enter n1
+    local as_alice=("${ENTER[@]}" env -i PATH=/usr/local/bin:/usr/bin:/bin TMPDIR=/var/tmp "SUDO_UID=$ALICE" "SUDO_GID=$ALICE")
+    echo 'Match host n1' $'\n' 'ProxyCommand false' >>"$CLUSTER/ssh_config"
+    "${as_alice[@]}" mpitrace-bpf run --hosts n1,n2 --summary-only -o out -- "${MPIRUN[@]}" "$PROGRAM" 6
+    diff <(ring_pairs 4 6) <(pairs out/mpi_trace_task_*.log)
+    assert_equal "$(stat -c %u out out/* | sort -u)" "$ALICE"
+    "${as_alice[@]}" mpitrace-bpf run --hosts localhost --no-logs -o bare -- "${MPIRUN[@]}" "$PROGRAM" 1
+    assert_match "$(ls bare)" '^mpi_trace_[0-9]+_n1.mpitrace$'
+}
+
 @test "stuck finds a cycle that crosses hosts, and top shows the whole job" {
     need jq
     GATE=$WORK JOB_HOSTS="n1 n2" cluster_job openmpi4 hangs
@@ -144,8 +156,33 @@ run_takes_its_own() {
     check '.deadlock == [0, 1, 2, 3] and [.ranks[].peer] == [1, 2, 3, 0]'
     "${LOGIN[@]}" mpitrace-bpf stuck "$NAME" --hosts n1 --json --window 0.3 >stuck.json
     check '.deadlock == []'
-    run -1 "${LOGIN[@]}" mpitrace-bpf stuck "$NAME" --hosts n3
-    assert_match "$output" 'found no such MPI process on 1 host'
+
+    lead attach "$NAME" --hosts n2 --last 5 --stuck-after 0.5 -o out
+    kill -USR1 "$TRACER"
+    wait_for grep -q 'n2: the flight recorder wrote.*SIGUSR1' tracer.err
+    wait_for grep -q 'n2: .*3 in MPI_Recv from rank 0' tracer.out tracer.err
+    stop_tracer
 }
+
+# Were the looks not to overlap, ranks that take turns at computing would seem to wait for each other.
+@test "stuck keeps each host's window open until the slowest host has opened its own" {
+    need jq
+    GATE=$WORK JOB_HOSTS="n1 n2" cluster_job openmpi4 hangs
+    start_cluster_job ring
+    await_gate hang 4
+    printf '%s\n' '#!/bin/sh' 'case "$*" in *" n2 "*)' \
+        '    { until [ -e go ]; do sleep 0.05; done; cat; } | ssh "$@" | cat ;;' '*) exec ssh "$@" ;; esac' >slow-ssh
+    chmod +x slow-ssh
+    start stuck "${LOGIN[@]}" mpitrace-bpf stuck "$NAME" --hosts n1,n2 --ssh ./slow-ssh --json --window 0.1
+    wait_for watches_threads n1
+    sleep 1
+    watches_threads n1
+    touch go
+    finish "$PID"
+    check '.ranks | length == 4' stuck.out
+}
+
+# An agent, its worker and the worker's helper.
+watches_threads() { (($(descendants "$(processes_on "$1" sudo | sed -n 1p)" | wc -l) >= 3)); }
 
 top_shows() { tail -n 1 top.out | jq -se ".[0] | $1" >/dev/null 2>&1; }

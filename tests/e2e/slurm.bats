@@ -4,6 +4,9 @@ load helpers
 load hangs
 load cluster
 
+OVER_TCP=("OMPI_MCA_btl=self,tcp" OMPI_MCA_btl_tcp_if_include=eth0 OMPI_MCA_pml=ob1 OMPI_MCA_osc=^ucx
+    OMPI_MCA_mpi_yield_when_idle=1 PMIX_MCA_gds=hash)
+
 setup() {
     common_setup
     start_cluster
@@ -14,8 +17,7 @@ setup() {
 # them at that gate, which is in the folder LABEL. Sets JOB, and ID to Slurm's id.
 srun_job() {
     mkdir -m 1777 "$1"
-    start "$1" "${LOGIN[@]}" "GATE=$WORK/$1" OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=eth0 OMPI_MCA_pml=ob1 \
-        OMPI_MCA_osc=^ucx OMPI_MCA_mpi_yield_when_idle=1 PMIX_MCA_gds=hash \
+    start "$1" "${LOGIN[@]}" "GATE=$WORK/$1" "${OVER_TCP[@]}" \
         srun --mpi=pmix --nodelist "n[1-$2]" --ntasks $((2 * $2)) --ntasks-per-node 2 --job-name "$1" \
         nice -n 10 "$PROGRAM" "${@:4}"
     JOB=$PID
@@ -74,4 +76,12 @@ queue_is_empty() { [[ -z $("${LOGIN[@]}" squeue --noheader) ]]; }
     "${LOGIN[@]}" mpitrace-bpf stuck --slurm-job "$ID" --json --window 0.3 >stuck.json 2>root.err
     check '.deadlock == [0, 1, 2, 3]'
     assert_grep 'reached through ssh' root.err
+}
+
+@test "run in a batch script traces the job's steps from their start" {
+    prepare openmpi4 ring 1
+    start batch "${LOGIN[@]}" "${OVER_TCP[@]}" sbatch --wait --nodes 2 --ntasks-per-node 2 --output tracer.err --wrap \
+        "mpitrace-bpf run --slurm-job \$SLURM_JOB_ID -o out -- srun --mpi=pmix $PROGRAM 9"
+    finish "$PID"
+    diff <(ring_pairs 4 9) <(pairs out/mpi_trace_task_*.log)
 }

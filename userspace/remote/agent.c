@@ -159,7 +159,7 @@ static void compare_clocks(struct agent *agent, const struct wire_message *messa
     *agent->clock_offset_ns = imaxabs(offset_ns) > trip_ns / 2 ? offset_ns : 0;
 }
 
-static void pass_origin(const struct agent *agent, const struct wire_message *message)
+static void pass_answer(const struct agent *agent, const struct wire_message *message)
 {
     struct worker_answer answer;
 
@@ -185,8 +185,8 @@ static void obey(struct agent *agent, const struct wire_message *message)
         enter_folder(message->data);
     else if (message->kind == WIRE_START && !agent->worker)
         start_worker(agent, message);
-    else if (message->kind == WIRE_ORIGIN)
-        pass_origin(agent, message);
+    else if (message->kind == WIRE_ORIGIN || message->kind == WIRE_MEET)
+        pass_answer(agent, message);
     else if (message->kind == WIRE_PONG)
         compare_clocks(agent, message);
     else if (message->kind == WIRE_SIGNAL && !strcmp(message->data, "TERM"))

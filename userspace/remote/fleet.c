@@ -25,6 +25,16 @@
 
 static volatile sig_atomic_t interrupts, dump_asked, passed_to;
 
+/* timeout and sudo may deliver one signal twice. */
+static void count_interrupt(int signal)
+{
+    static int64_t first_ns;
+
+    first_ns = first_ns ?: clock_now_ns();
+    if (!interrupts || (signal == SIGINT && clock_now_ns() - first_ns > NS_PER_S / 2))
+        interrupts++;
+}
+
 /* The terminal signals run's command by itself. */
 static void on_signal(int signal, siginfo_t *origin, void *context)
 {
@@ -32,7 +42,7 @@ static void on_signal(int signal, siginfo_t *origin, void *context)
     if (signal == SIGUSR1)
         dump_asked = 1;
     else if (!passed_to)
-        interrupts = signal == SIGINT ? interrupts + 1 : interrupts ?: 1;
+        count_interrupt(signal);
     else if (origin->si_code != SI_KERNEL)
         kill(passed_to, signal);
 }
@@ -234,6 +244,8 @@ static void handle(struct fleet *fleet, struct link *link, const struct wire_mes
             remark(link, line);
     } else if (message->kind == WIRE_OUTPUT) {
         bytes_add(&link->output, message->data, message->bytes);
+    } else if (message->kind == WIRE_MEET) {
+        wire_fields(message, &unused, &link->meeting);
     } else if (message->kind == WIRE_EXIT) {
         note_exit(link, message);
     } else if (fleet->receive) {
@@ -299,6 +311,8 @@ static void heed_signals(struct fleet *fleet)
     bool dump = dump_asked;
 
     dump_asked = 0;
+    if (interrupts && !fleet->stopping && fleet->options->gather)
+        log_info("stopping, and gathering the files. Another Ctrl-C leaves them on their hosts");
     if (interrupts)
         fleet_stop(fleet);
     for (struct link *link = fleet->links; link < fleet->links + fleet->count; link++) {
@@ -306,6 +320,18 @@ static void heed_signals(struct fleet *fleet)
             wire_put_text(&link->out, WIRE_SIGNAL, "USR1");
         if (interrupts > 1 && link->state == LINK_WORKING)
             lose(fleet, link, "Ctrl-C was pressed again");
+    }
+}
+
+static void end_meeting(struct fleet *fleet)
+{
+    for (const struct link *link = fleet->links; link < fleet->links + fleet->count; link++)
+        if (link->state < LINK_DONE && !link->meeting)
+            return;
+    for (struct link *link = fleet->links; link < fleet->links + fleet->count; link++) {
+        if (link->state == LINK_WORKING)
+            wire_put_fields(&link->out, WIRE_MEET, 0, link->meeting, "");
+        link->meeting = 0;
     }
 }
 
@@ -330,6 +356,7 @@ void fleet_turn(struct fleet *fleet, int wait_ms)
 
     heed_signals(fleet);
     advance(fleet);
+    end_meeting(fleet);
     for (struct link *link = fleet->links; link < fleet->links + fleet->count; link++) {
         if (link->state == LINK_QUEUED || link->state == LINK_GONE)
             continue;

@@ -24,6 +24,7 @@ struct link {
     struct bytes worker_errors, errors;
     char *identity, *last_words;
     int64_t heard_ns;
+    int64_t meeting; /* the question with which it waits for the others, or 0 */
 };
 
 /* Set the fields up to context, zero the rest, and call fleet_open. */

@@ -3,9 +3,12 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/escape.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "merge/merge.h"
@@ -21,6 +24,7 @@
 /* For the word of a host that has begun the job while the others were ending it. */
 #define SETTLE_NS NS_PER_S
 #define TURN_MS 50
+#define LONGEST_LINE 8192
 #define EXIT_USAGE 2
 
 struct lead {
@@ -187,6 +191,17 @@ static void check_ready(struct lead *lead)
     }
 }
 
+/* What --stuck-after finds. */
+static void print_outputs(struct fleet *fleet)
+{
+    char shown[4 * LONGEST_LINE + 1];
+    size_t length;
+
+    for (struct link *link = fleet->links; link < fleet->links + fleet->count; link++)
+        for (const char *line; (line = bytes_line(&link->output, LONGEST_LINE, &length));)
+            dprintf(STDOUT_FILENO, "%s: %s\n", link->host, escape_terminal(line, shown, sizeof shown));
+}
+
 static bool is_over(struct lead *lead)
 {
     if (lead->command_runs) {
@@ -203,6 +218,7 @@ static void trace(struct lead *lead)
 {
     while (fleet_before(&lead->fleet, LINK_DONE)) {
         fleet_turn(&lead->fleet, TURN_MS);
+        print_outputs(&lead->fleet);
         if (!lead->is_ready)
             check_ready(lead);
         finish_jobs(lead);

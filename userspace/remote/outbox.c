@@ -33,7 +33,8 @@ bool outbox_receive(struct outbox *outbox, int socket, struct bytes *out)
         return false;
     if (!report->ended) {
         if (report->question)
-            wire_put_fields(out, WIRE_ORIGIN, report->origin_unix_ns, report->question, report->key);
+            wire_put_fields(out, *report->key ? WIRE_ORIGIN : WIRE_MEET, report->origin_unix_ns,
+                            report->question, report->key);
         else
             wire_put_text(out, WIRE_BEGUN, report->key);
         free(report);

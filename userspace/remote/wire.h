@@ -40,6 +40,7 @@ enum wire_kind {
     /* Both ways. */
     WIRE_ORIGIN = 'o', /* a job's start on the leader's clock, the question's number, its key; the answer has
                           the first host's */
+    WIRE_MEET = 'm',   /* 0, the question's number; the answer comes when all working hosts have asked */
     WIRE_DATA = '+',   /* a piece of a file; an empty one ends it */
 };
 

@@ -88,22 +88,37 @@ static struct sink *wrap(struct addon *addon, struct job *job, struct sink *next
     return &counter->sink;
 }
 
+/* Passes over answers that have come too late for an earlier question. */
+static bool ask(struct worker_report *report, int patience_ms, struct worker_answer *answer)
+{
+    report->question = ++worker.questions;
+    helper_send(worker.orders.socket, report, sizeof *report, -1, -1);
+    for (void *found;
+         (found = helper_receive(worker.orders.socket, sizeof *answer, NULL, NULL, patience_ms));) {
+        memcpy(answer, found, sizeof *answer);
+        free(found);
+        if (answer->question == report->question)
+            return true;
+    }
+    return false;
+}
+
+void worker_meet(void)
+{
+    if (worker_session() && !ask(&(struct worker_report){0}, -1, &(struct worker_answer){0}))
+        exit(1); /* the agent is gone */
+}
+
 /* The first host to ask sets the origin for all. The rings hold what the ranks do during the round trip. */
 static int64_t shift_origin(struct addon *addon, const struct job *job)
 {
-    struct worker_report report = {.question = ++worker.questions,
-                                   .origin_unix_ns = job->origin_unix_ns + *worker.orders.clock_offset_ns};
+    struct worker_report report = {.origin_unix_ns = job->origin_unix_ns + *worker.orders.clock_offset_ns};
+    struct worker_answer answer;
 
     (void)addon;
     snprintf(report.key, sizeof report.key, "%s", job->key);
-    helper_send(worker.orders.socket, &report, sizeof report, -1, -1);
-    for (struct worker_answer *answer;
-         (answer = helper_receive(worker.orders.socket, sizeof *answer, NULL, NULL, ANSWER_PATIENCE_MS));) {
-        struct worker_answer copy = *answer;
-        free(answer);
-        if (copy.question == report.question)
-            return copy.origin_unix_ns - report.origin_unix_ns;
-    }
+    if (ask(&report, ANSWER_PATIENCE_MS, &answer))
+        return answer.origin_unix_ns - report.origin_unix_ns;
     log_warn(
         "the job's start could not be agreed in time, so this host's logs count TimeStamp from their own");
     return 0;

@@ -22,7 +22,8 @@ struct worker_orders {
  */
 struct worker_report {
     bool ended, has_files, gather;
-    int64_t question;       /* if not 0, the worker waits for a worker_answer */
+    int64_t question; /* if not 0, the worker waits for a worker_answer: on the origin, or without a key to
+                         meet */
     bool summary_in_folder; /* and not in /var/log */
     unsigned flags;         /* enum wire_digest */
     int64_t origin_unix_ns;
@@ -39,5 +40,7 @@ void worker_become(const struct worker_orders *orders);
 /* 0 unless this process is a worker. */
 uint32_t worker_session(void);
 void worker_adapt(struct settings *settings, bool gather);
+/* In a worker, returns when those of all other hosts have called it too, or have ended. */
+void worker_meet(void);
 /* Reports jobs to the agent. It must be the first add-on, so that it sees what the files get. */
 struct addon *worker_addon(void);

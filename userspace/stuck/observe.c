@@ -314,12 +314,14 @@ static void begin(struct observation *job, const struct found_job *found)
     look(job, OPENING);
 }
 
-void observe(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t window_ns)
+void observe(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t window_ns,
+             void (*opened)(void))
 {
     struct observation *all = alloc_zeroed(jobs->list.count + 1, sizeof *all);
 
     for (size_t j = 0; j < jobs->list.count; j++)
         begin(&all[j], &jobs->list.at[j]);
+    opened();
     int64_t end_ns = clock_now_ns() + window_ns;
     for (size_t j = 0; j < jobs->list.count; j++)
         all[j].is_traced = traced_ask(all[j].found->ranks.at->identity.key, &all[j].traced);

@@ -6,5 +6,9 @@
 
 #define OBSERVE_WINDOW_NS 700000000
 
-/* Adds a snapshot of each job. A thread counts as blocked if it stays in one call for the whole window. */
-void observe(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t window_ns);
+/*
+ * Adds a snapshot of each job. A thread counts as blocked if it stays in one call for the whole window.
+ * The window counts from when opened returns, which lets the windows of several hosts overlap.
+ */
+void observe(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t window_ns,
+             void (*opened)(void));

@@ -123,7 +123,7 @@ void top_table_fill(struct top_table *table, json_t *frame, size_t busiest)
         add_line(table, LINE_TITLE, alloc_printf("No word from %s.", first));
     else if (json_array_size(silent))
         add_line(table, LINE_TITLE,
-                 alloc_printf("No word from %s and %zu more hosts.", first, json_array_size(silent) - 1));
+                 alloc_printf("No word from %s and %zu more.", first, json_array_size(silent) - 1));
     if (!json_array_size(jobs))
         add_line(table, LINE_PLAIN, alloc_string("Waiting for an MPI job."));
     for (size_t i = 0; i < json_array_size(jobs); i++) {

@@ -94,7 +94,7 @@ static bool look_at_jobs(struct snapshots *snapshots, const struct options *opti
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     find_jobs(&jobs, &options->settings);
     if (jobs.list.count)
-        observe(snapshots, &jobs, options->window_ns);
+        observe(snapshots, &jobs, options->window_ns, worker_meet);
     else if (worker_session()) /* the job need not use every host */
         log_debug("no rank is here");
     else if (jobs.without_mpi)

@@ -15,7 +15,8 @@
 #include "trace/tracer.h"
 
 #define SHORTEST_INTERVAL_NS (200 * NS_PER_MS)
-#define FIRST_VIEW_PATIENCE_NS (5 * NS_PER_S)
+#define PATIENCE_NS NS_PER_S
+#define FIRST_VIEW_PATIENCE_NS (5 * NS_PER_S) /* hosts are still placing probes */
 #define HALF_A_TICK_NS (50 * NS_PER_MS)
 
 enum {
@@ -144,37 +145,38 @@ static json_t *take_frame(struct link *link)
     return newest ? json_loads(newest, 0, NULL) : NULL;
 }
 
-/* A view needs a frame from each host. One that is an interval late is shown as silent, never with old
+/* A view waits a while for each host that was in the last. A silent one is named, never shown with old
  * values. */
-static bool has_view(const struct top *top, const struct fleet *fleet, int64_t *first_ns)
+static bool has_view(const struct top *top, const struct fleet *fleet, const bool *silent, int64_t *first_ns)
 {
     size_t sent = 0, awaited = 0;
-    /* The first view waits for hosts that are still placing probes. */
-    int64_t patience_ns = top->interval_ns + (top->view.frame ? 0 : FIRST_VIEW_PATIENCE_NS);
+    int64_t patience_ns = top->interval_ns + (top->view.frame ? PATIENCE_NS : FIRST_VIEW_PATIENCE_NS);
 
-    for (const struct link *link = fleet->links; link < fleet->links + fleet->count; link++) {
-        bool has_frame = bytes_count(&link->output) &&
-                         memchr(link->output.at + link->output.start, '\n', bytes_count(&link->output));
+    for (size_t i = 0; i < fleet->count; i++) {
+        const struct bytes *output = &fleet->links[i].output;
+        bool has_frame = bytes_count(output) && memchr(output->at + output->start, '\n', bytes_count(output));
         sent += has_frame;
-        awaited += !has_frame && link->state < LINK_DONE;
+        awaited += !has_frame && !silent[i] && fleet->links[i].state < LINK_DONE;
     }
     *first_ns = sent ? *first_ns ?: clock_now_ns() : 0;
     return sent && (!awaited || clock_now_ns() - *first_ns > patience_ns);
 }
 
-static json_t *join_frames(const struct top *top, struct fleet *fleet)
+static json_t *join_frames(const struct top *top, struct fleet *fleet, bool *silent)
 {
-    json_t *frame = top_frame_new((double)top->interval_ns / NS_PER_S), *silent = json_array();
+    json_t *frame = top_frame_new((double)top->interval_ns / NS_PER_S), *names = json_array();
 
-    for (struct link *link = fleet->links; link < fleet->links + fleet->count; link++) {
+    for (size_t i = 0; i < fleet->count; i++) {
+        struct link *link = &fleet->links[i];
         json_t *part = take_frame(link);
+        silent[i] = !part && (link->failed || link->state < LINK_DONE);
         if (part)
             top_frame_join(frame, part);
-        else if (link->failed || link->state < LINK_DONE)
-            json_array_append_new(silent, json_string(link->host));
+        if (silent[i])
+            json_array_append_new(names, json_string(link->host));
         json_decref(part);
     }
-    json_object_set_new(frame, "silent_hosts", silent);
+    json_object_set_new(frame, "silent_hosts", names);
     return frame;
 }
 
@@ -186,15 +188,17 @@ static int watch_hosts(struct top *top, struct remote_options *remote)
 
     if (!fleet_open(&fleet))
         return 1;
+    bool *silent = alloc_zeroed(fleet.count, sizeof *silent);
     while (goes_on && !fleet.stopping && fleet_before(&fleet, LINK_DONE)) {
         fleet_turn(&fleet, 50);
         goes_on = top_view_poll(&top->view);
-        if (goes_on && has_view(top, &fleet, &first_ns)) {
-            goes_on = show(top, join_frames(top, &fleet));
+        if (goes_on && has_view(top, &fleet, silent, &first_ns)) {
+            goes_on = show(top, join_frames(top, &fleet, silent));
             first_ns = 0;
         }
     }
     top_view_close(&top->view);
+    free(silent);
     return fleet_close(&fleet);
 }
 
