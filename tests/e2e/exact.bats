@@ -25,7 +25,7 @@ traffic() {
 # Those that need a second job have tests of their own, but for MPI_Comm_join.
 every_function_is_called() {
     sed -n '/FN_QUIET/d; s/^FUNCTION([0-9]*, \([^,]*\),.*/MPI_\1/p' "$ROOT/userspace/mpi/functions.def" | sort >all
-    assert_equal "$(awk '{ print $8 }' expected.* | sort -u | comm -23 all - | xargs)" \
+    assert_equal "$(awk '{ print $9 }' expected.* | sort -u | comm -23 all - | xargs)" \
         "MPI_Comm_accept MPI_Comm_connect MPI_Comm_join MPI_Comm_spawn MPI_Comm_spawn_multiple"
 }
 

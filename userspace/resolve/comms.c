@@ -58,7 +58,7 @@ void comms_add(struct comms *comms, struct job *job, const struct record_comm *r
     char name[NAME_BYTES + 1] = "";
 
     memcpy(name, record->name, NAME_BYTES);
-    if (!comms_find(comms, comm->id) && comm->rank >= 0 && comm->rank < comm->size &&
+    if (comm->id && !comms_find(comms, comm->id) && comm->rank >= 0 && comm->rank < comm->size &&
         comm->size <= MAX_ITEMS && comm->remote_size >= 0 && comm->remote_size <= MAX_ITEMS) {
         struct job_comm entry = {
             .name = *name ? name : NULL, .size = comm->size + comm->remote_size, .first_size = comm->size};

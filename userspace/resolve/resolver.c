@@ -153,22 +153,29 @@ static void end_request(struct resolver *resolver, struct request *request, stru
     requests_remove(&resolver->requests, request);
 }
 
-static void end_handle(struct resolver *resolver, const struct record_done *done, int64_t done_ns,
-                       uint64_t done_id)
-{
-    struct request *request = requests_find(&resolver->requests, done->request, done->variable);
-
-    while (request) {
-        struct request *sibling = requests_sibling(&resolver->requests, request);
-        end_request(resolver, request, done->outcome, done_ns, done_id);
-        request = sibling;
-    }
-}
-
 static bool is_shared(const struct resolver *resolver, uint64_t handle)
 {
     return resolver->slot->layout.abi == ABI_MPICH ? handle >> 30 == HANDLE_BUILTIN
                                                    : handle == resolver->slot->known[KNOWN_SHARED_REQUEST];
+}
+
+static void end_handle(struct resolver *resolver, const struct record_done *done, int64_t done_ns,
+                       uint64_t done_id)
+{
+    struct request *request = requests_find(&resolver->requests, done->request, done->variable);
+    struct outcome outcome = done->outcome;
+
+    /* After a loss this may be the end of a forgotten request. The one found was complete from the start. */
+    if (request && resolver->lost_records && request->variable != done->variable &&
+        is_shared(resolver, done->request)) {
+        outcome.flags |= ROW_BOUNDED;
+        done_id = MPITRACE_NO_ID;
+    }
+    while (request) {
+        struct request *sibling = requests_sibling(&resolver->requests, request);
+        end_request(resolver, request, outcome, done_ns, done_id);
+        request = sibling;
+    }
 }
 
 static int by_age(const void *a, const void *b)
