@@ -1,6 +1,8 @@
 /* Walks user stacks that have no frame pointers, and sees through what uprobes do to them. */
 #pragma once
 
+#include "bpf/kernel_uprobes.bpf.h"
+
 #define MAX_RETURN_PROBES 64 /* the kernel's limit for one thread */
 #define MAX_INNER_PROBES 4   /* of ours, inside an MPI call */
 #define RED_ZONE 128
@@ -9,43 +11,6 @@
 #define TRAMPOLINE_FIRST_POP 13
 #define TRAMPOLINE_SECOND_POP 15
 #define TRAMPOLINE_RET 16
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct return_instance {
-    unsigned long func, stack, orig_ret_vaddr;
-    struct return_instance *next;
-};
-
-struct uprobe_task {
-    unsigned long vaddr, xol_vaddr;
-    struct uprobe *active_uprobe;
-    struct return_instance *return_instances;
-};
-
-struct xol_area {
-    unsigned long vaddr;
-};
-
-struct uprobes_state {
-    struct xol_area *xol_area;
-};
-
-struct mm_struct {
-    struct uprobes_state uprobes_state;
-    unsigned long start_stack;
-};
-
-struct thread_struct {
-    unsigned long fsbase;
-};
-
-struct task_struct {
-    struct mm_struct *mm;
-    struct uprobe_task *utask;
-    struct task_struct *group_leader;
-    struct thread_struct thread;
-};
-#pragma clang attribute pop
 
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);

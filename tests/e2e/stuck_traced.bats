@@ -48,6 +48,15 @@ knows_peers() {
     check ".ranks[0].site | endswith(\"/hangs.c:$(line_of receive)\")"
 }
 
+@test "a tracer that has gone leaves its return probes on the stacks, and the lines are still found" {
+    late_hang mpich5 recv_cycle
+    look_when '.deadlock == [0, 1]'
+    stop_tracer
+    look_when '.deadlock == [0, 1]'
+    check ".ranks[0].site | endswith(\"/hangs.c:$(line_of receive)\")"
+    check '.ranks[2].symbol == "recv_cycle"'
+}
+
 @test "--stuck-after prints the verdict once, and the trace goes on" {
     late_hang mpich5 waitall --stuck-after 0.5
     wait_for grep -q '^Deadlock: ranks 0-3' tracer.out
@@ -106,7 +115,7 @@ knows_peers() {
 }
 
 @test "no alarm with a tracer: long transfers" {
-    traced_hang intelmpi long_recv
+    traced_hang mpich5 long_recv
     look_when "$(blocked 4)"
     check '.deadlock == []'
 }

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "stuck/callers.h"
 #include "stuck/inspector.h"
 #include "stuck/traced.h"
 #include "symbols/symbolizer.h"
@@ -102,7 +103,7 @@ static void look(struct observation *job, int which)
         for (size_t t = 0; !subject->failed && t < subject->glimpses.count; t++)
             *VEC_PUSH(all) = &subject->glimpses.at[t];
     }
-    glimpse_take(all.at, all.count, GLIMPSE_TIMEOUT_NS);
+    callers_glimpse(all.at, all.count, GLIMPSE_TIMEOUT_NS);
     VEC_FREE(all);
     for (size_t i = 0; i < job->found->ranks.count; i++) {
         struct subject *subject = &job->subjects[i];
