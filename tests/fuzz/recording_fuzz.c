@@ -1,7 +1,7 @@
 /*
- * Recordings, through the reader, the merge and the sinks. Checksums would stop nearly every mutation, so an
- * input is also taken as the plain bodies of chunks, which get right ones: a type, a length of two bytes, a
- * body.
+ * Recordings, through the reader, the merge, the sinks and the report. Checksums would stop nearly every
+ * mutation, so an input is also taken as the plain bodies of chunks, which get right ones: a type, a length
+ * of two bytes, a body.
  */
 #include <stdio.h>
 #include <sys/mman.h>
@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "base/output.h"
 #include "merge/merge.h"
+#include "report/report.h"
 #include "sink/rank_log.h"
 #include "sink/summary.h"
 #include "store/chunk.h"
@@ -64,6 +65,8 @@ static void replay(struct merge *merge)
     struct job *job = merge_job(merge);
     struct sink *logs = rank_log_open(job, &(struct rank_log_options){.open = open_nowhere});
     struct sink *summary = summary_open(job, &nowhere);
+    struct filter all = {0};
+    struct analysis *analysis = analysis_new(job, &all, &(struct analysis_options){.window_calls = 16});
 
     for (const struct mpitrace_event *event; (event = merge_next(merge));) {
         if ((size_t)event->rank >= job->ranks.count || event->site >= job->sites.count ||
@@ -73,12 +76,20 @@ static void replay(struct merge *merge)
             abort();
         logs->event(logs, event);
         summary->event(summary, event);
+        analysis_event(analysis, event);
     }
     for (size_t i = 1; i < job->stacks.count; i++)
         if (job->stacks.at[i].caller >= i)
             abort();
     logs->close(logs);
     summary->close(summary);
+
+    struct results *results = analysis_finish(analysis);
+    FILE *out = fopen("/dev/null", "we");
+    report_print(out, results, 0);
+    fclose(out);
+    json_decref(report_json(results));
+    results_free(results);
 }
 
 /* Files with large tables are left out: they are allowed, but slow. */
