@@ -153,6 +153,8 @@ PYTHON
     await_gate sent 2
     wait_for compgen -G 'out/*.mpitrace'
     wait_for "$MPITRACE" report out/*.mpitrace >/dev/null
+    run -0 "$MPITRACE" report out
+    [[ $output != *'left out'* ]]
     start follower ./small_sends 6 out
     open_gate sent
     finish "$PID"

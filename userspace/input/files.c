@@ -171,6 +171,19 @@ static int is_candidate(const struct dirent *entry)
     return false;
 }
 
+static void add_entry(struct files *files, const char *folder, const char *name, bool quiet)
+{
+    char *path = alloc_printf("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
+    size_t warnings = files->warnings.count;
+    struct stat status;
+
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        free(add_file(files, path, &status, false));
+    while (quiet && files->warnings.count > warnings)
+        free(files->warnings.at[--files->warnings.count]);
+    free(path);
+}
+
 static char *add_folder(struct files *files, const char *folder)
 {
     struct dirent **entries;
@@ -179,12 +192,15 @@ static char *add_folder(struct files *files, const char *folder)
 
     if (count < 0)
         return alloc_printf("cannot read the folder %s: %s", folder, strerror(errno));
+    for (int i = 0; i < count; i++)
+        if (ends_with(entries[i]->d_name, RECORDING_SUFFIX))
+            add_entry(files, folder, entries[i]->d_name, false);
+    /* Text beside a recording is not read, so it does not matter that a running tracer's is still empty. */
+    bool recorded = files_count(files, FILE_RECORDING);
     for (int i = 0; i < count; i++) {
-        char *path = alloc_printf("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", entries[i]->d_name);
-        struct stat status;
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-            free(add_file(files, path, &status, false));
-        free(path);
+        if (!ends_with(entries[i]->d_name, RECORDING_SUFFIX))
+            add_entry(files, folder, entries[i]->d_name,
+                      recorded && !strstr(entries[i]->d_name, RECORDING_SUFFIX));
         free(entries[i]);
     }
     free(entries);
