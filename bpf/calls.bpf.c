@@ -143,8 +143,10 @@ static __attribute__((noinline)) void arguments_copy(struct thread *thread, cons
 #pragma unroll
     for (int i = 0; i < REGISTER_ARGUMENTS; i++)
         thread->arguments[1 + i] = held[WITHIN(cookie >> (COOKIE_HOLDER_SHIFT + 4 * i), 16)];
+    if (!bytes)
+        return;
     asm volatile("" : "+r"(bytes));
-    if (bytes && bytes <= 8 * STACK_ARGUMENTS)
+    if (bytes <= 8 * STACK_ARGUMENTS)
         bpf_probe_read_user(&thread->arguments[1 + REGISTER_ARGUMENTS], bytes, (const void *)(sp + 8));
 }
 

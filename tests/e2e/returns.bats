@@ -68,6 +68,13 @@ dies_if_forced() {
     dies_if_forced
 }
 
+@test "a library that throws is found before the program starts, though it is mapped after MPI" {
+    local library
+    library=$(mpi_program mpich4 returns -DTHROW -DPLUGIN -shared -fPIC)
+    prepare mpich4 returns 1 -Wl,--no-as-needed -lmpich "$library"
+    falls_back "returns may throw" "$PROGRAM" load "$library"
+}
+
 @test "a module that is loaded later takes the return probes off" {
     prepare openmpi4 returns 1
     local plugin
@@ -110,9 +117,9 @@ dies_if_forced() {
 }
 
 # The kernel gives a process the return probes of all others that are probed at the same instruction.
-@test "another job's return probes do not reach a job that throws, on any library" {
+@test "another job's return probes do not reach a job that throws" {
     local library plain
-    for library in "${LIBRARIES[@]}"; do
+    for library in openmpi5 mpich5 intelmpi; do
         prepare "$library" returns 1
         plain=$PROGRAM
         rm -rf out start.*

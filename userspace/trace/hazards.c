@@ -111,21 +111,32 @@ bool hazards_forbid_returns(struct rank *rank)
     return found;
 }
 
+static bool is_settled(const struct rank *rank)
+{
+    return rank->channel.slot->mode & MODE_ENTRY_ONLY || rank->tracer->settings->force_returns;
+}
+
 void hazards_check(struct rank *rank, int64_t now_ns)
 {
-    struct slot *slot = rank->channel.slot;
-    struct vigil *vigil = &rank->vigil;
-    /* By MPI_Init, the loader has mapped all that the program links. */
-    bool is_due = now_ns >= vigil->due_ns || vigil->init_ns != slot->init_ns;
-
-    if (!is_due || slot->mode & MODE_ENTRY_ONLY || rank->tracer->settings->force_returns)
+    if (now_ns < rank->hazards_due_ns || is_settled(rank))
         return;
-    vigil->due_ns = now_ns + (now_ns - rank->begin_ns < YOUNG_NS ? YOUNG_CHECK_NS : CHECK_NS);
-    vigil->init_ns = slot->init_ns;
+    rank->hazards_due_ns = now_ns + (now_ns - rank->begin_ns < YOUNG_NS ? YOUNG_CHECK_NS : CHECK_NS);
     if (!process_has_changed(&rank->tracee.process) || !hazards_forbid_returns(rank))
         return;
     rank->is_unwanted |= probing_drop_returns(rank) != 0;
     storm_end(rank, capture_now_ns());
     rank->resolver.incomplete = true;
     probing_tell_entry_only(rank);
+}
+
+bool hazards_check_held(struct rank *rank)
+{
+    bool was_settled = is_settled(rank);
+
+    rank->hazards_due_ns = 0;
+    hazards_check(rank, capture_now_ns());
+    /* It must not run before its return probes are gone. */
+    if (!was_settled && is_settled(rank))
+        probes_wait();
+    return !is_settled(rank);
 }

@@ -35,12 +35,6 @@ struct storm {
     int64_t checked_ns, muted_ns, retry_ns, wait_ns;
 };
 
-/* When to look again for what forbids return probes. */
-struct vigil {
-    int64_t due_ns;
-    uint64_t init_ns;
-};
-
 struct rank {
     struct tracee tracee;
     struct sink relay; /* is tracee.sink: holds events back until the rank's number is known */
@@ -53,7 +47,7 @@ struct rank {
     struct resolver resolver;
     struct sites sites;
     struct storm storm;
-    struct vigil vigil;
+    int64_t hazards_due_ns;
     struct map threads;            /* thread id -> entry of job->threads */
     uint64_t saved[COUNT_LIMIT];   /* its share of the counts in the job */
     VEC(struct thread) last_calls; /* in progress when it was stopped */
@@ -146,3 +140,5 @@ void budget_end_pause(struct rank *rank, int64_t now_ns);
 bool hazards_forbid_returns(struct rank *rank);
 /* Takes them off if the process has since loaded a module, or a filter, that they could harm. */
 void hazards_check(struct rank *rank, int64_t now_ns);
+/* The same at once, for a rank that is held. True if the libraries that it is still loading matter. */
+bool hazards_check_held(struct rank *rank);

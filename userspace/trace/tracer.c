@@ -183,8 +183,12 @@ static void end_ranks(struct tracer *tracer, bool all)
 static void offer_hold(struct tracer *tracer, struct hold *hold, pid_t pid)
 {
     VEC_EACH (at, tracer->ranks) {
+        if ((*at)->tracee.process.pid != pid)
+            continue;
+        if (hazards_check_held(*at))
+            gate_hold_again(hold);
         EACH_ADDON(addon, tracer, held)
-        if ((*at)->tracee.process.pid == pid && (*addon)->held(*addon, &(*at)->tracee))
+        if ((*addon)->held(*addon, &(*at)->tracee))
             gate_hold_again(hold);
     }
 }

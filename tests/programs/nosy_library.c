@@ -1,0 +1,35 @@
+/*
+ * Linked into strange_mpi.c's library, makes it pass for an MPICH, so that a helper loads it. There its
+ * constructor tells on standard error what rights it has, tries to write the file TARGET, and with -DHANG
+ * stays.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+int *MPI_UNWEIGHTED;
+
+__attribute__((constructor)) static void look_around(void)
+{
+    FILE *status = getenv("MPITRACE_BPF_CALIBRATION") ? fopen("/proc/self/status", "r") : NULL;
+    char line[256], path[32];
+
+    if (!status)
+        return;
+    while (fgets(line, sizeof line, status))
+        fprintf(stderr, "nosy %s", line);
+    fclose(status);
+    for (int fd = 0; fd < 1024; fd++) {
+        snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+        int length = (int)readlink(path, line, sizeof line);
+        if (length > 0)
+            fprintf(stderr, "nosy descriptor %.*s\n", length, line);
+    }
+    fprintf(stderr, "nosy %s write\n", open(TARGET, O_WRONLY | O_CREAT, 0600) < 0 ? "cannot" : "can");
+#ifdef HANG
+    for (;;)
+        pause();
+#endif
+}
