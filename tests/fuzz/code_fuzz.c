@@ -15,6 +15,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!size)
         return 0;
     assert(probe_site_find(data, size, data[0] & SITE_ALL_VALUES, 0).offset < size);
+    struct probe_site apart = probe_site_apart(data, size, 0, 0);
+    assert(!apart.probeable ||
+           (apart.offset < size && apart.offset != probe_site_find(data, size, 0, 0).offset));
     code_find_exits(&exits, data, size);
     for (size_t i = 0; i < exits.rets.count; i++)
         assert(exits.rets.at[i] < size);

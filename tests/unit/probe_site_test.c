@@ -29,6 +29,28 @@ static void moves_to_the_first_emulated_instruction(void **state)
     assert_int_equal(OFFSET("\x48\x8d\x05\0\0\0\0\x8b\x00" PUSH_POP_RET), 9); /* lea; a load through it */
 }
 
+#define APART(code)                                                                                          \
+    probe_site_apart((const uint8_t *)(code), sizeof(code) - 1, SITE_ALL_VALUES, SITE_ALL_VALUES)
+
+static void finds_a_second_place_without_return_probes(void **state)
+{
+    (void)state;
+    struct probe_site site = APART(ENDBR "\x53\x55\x5d\x5b\xc3"); /* two pushes */
+    assert_true(site.probeable && site.emulated);
+    assert_int_equal(site.offset, 5);
+    assert_int_equal(site.pushed, 1);
+
+    site = APART("\x48\x83\xec\x18\x48\x83\xc4\x18\xc3"); /* sub $24,%rsp; add */
+    assert_int_equal(site.offset, 4);
+    assert_int_equal(site.pushed, 3);
+
+    site = APART("\x55\x48\x89\xe5\x53\x5b\x5d\xc3"); /* past mov %rsp,%rbp, the caller's rbp is gone */
+    assert_int_equal(site.offset, 1);
+    assert_false(APART("\x53\x85\xff\x75\xfc\x5b\xc3").probeable); /* a loop to the second instruction */
+    assert_false(APART("\xe9\x00\x10\x00\x00").probeable);
+    assert_int_equal(probe_site_forward((const uint8_t *)"\xe9\x00\x10\x00\x00", 5), 0x1005);
+}
+
 static void follows_arguments_between_registers(void **state)
 {
     (void)state;
@@ -152,6 +174,7 @@ static void any_bytes_give_a_site_inside_them(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(moves_to_the_first_emulated_instruction),
+                                       cmocka_unit_test(finds_a_second_place_without_return_probes),
                                        cmocka_unit_test(follows_arguments_between_registers),
                                        cmocka_unit_test(stays_when_skipping_is_not_safe),
                                        cmocka_unit_test(tells_what_cannot_be_probed),
