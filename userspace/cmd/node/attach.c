@@ -1,35 +1,16 @@
-#include <string.h>
-
-#include "base/units.h"
 #include "cmd/commands.h"
+#include "cmd/node/job_options.h"
 #include "cmd/node/tracing_options.h"
 #include "remote/options.h"
 
-enum {
-    FOLLOW = 0x100,
-    ENVIRONMENT
-};
+#define FOLLOW 0x100
 
 static const struct argp_option options[] = {
     {"pid", 'p', "P[,P...]", 0, "Trace these processes", 0},
-    {"env", ENVIRONMENT, "NAME=VALUE", 0,
+    {"env", JOB_OPTION_ENV, "NAME=VALUE", 0,
      "Only processes that started with this variable, such as SLURM_JOB_ID=42", 0},
     {"follow", FOLLOW, NULL, 0, "When a job ends, wait for the next", 0},
     {0}};
-
-static void parse_pids(struct argp_state *state, struct settings *settings, const char *text)
-{
-    char *copy = alloc_string(text), *rest = copy;
-    int64_t pid = 0;
-
-    /* Blanks and line ends too, so that $(pgrep ...) can be given. */
-    for (const char *word; (word = strsep(&rest, ", \n"));) {
-        if (!units_parse_integer(word, 1, INT32_MAX, &pid))
-            argp_error(state, "--pid takes process ids with commas between, not '%s'", text);
-        *VEC_PUSH(settings->pids) = (pid_t)pid;
-    }
-    free(copy);
-}
 
 static error_t parse(int key, char *text, struct argp_state *state)
 {
@@ -38,14 +19,6 @@ static error_t parse(int key, char *text, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         tracing_options_init(state, settings);
-        return 0;
-    case 'p':
-        parse_pids(state, settings, text);
-        return 0;
-    case ENVIRONMENT:
-        if (!strchr(text, '=') || *text == '=')
-            argp_error(state, "--env takes NAME=VALUE, not '%s'", text);
-        settings->environment = text;
         return 0;
     case FOLLOW:
         settings->follow = true;
@@ -61,7 +34,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
             argp_error(state, "give the name of the ranks' program, or --pid");
         return 0;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return job_options_argp.parser(key, text, state);
     }
 }
 

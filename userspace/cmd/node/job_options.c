@@ -5,8 +5,6 @@
 #include "base/units.h"
 #include "trace/settings.h"
 
-#define OPTION_ENV 0x4a01
-
 static void parse_pids(struct argp_state *state, struct settings *settings, const char *text)
 {
     char *copy = alloc_string(text), *rest = copy;
@@ -29,7 +27,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
     case 'p':
         parse_pids(state, settings, text);
         return 0;
-    case OPTION_ENV:
+    case JOB_OPTION_ENV:
         if (!strchr(text, '=') || *text == '=')
             argp_error(state, "--env takes NAME=VALUE, not '%s'", text);
         settings->environment = text;
@@ -46,7 +44,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
 
 static const struct argp_option options[] = {
     {"pid", 'p', "P[,P...]", 0, "Select processes by id", 0},
-    {"env", OPTION_ENV, "NAME=VALUE", 0,
+    {"env", JOB_OPTION_ENV, "NAME=VALUE", 0,
      "Only processes that started with this variable, such as SLURM_JOB_ID=42", 0},
     {0}};
 
