@@ -66,6 +66,14 @@ assert_holds_the_time_before() {
     assert_grep 'flight recorder wrote .*rank 0 ended without MPI_Finalize' tracer.err
 }
 
+@test "a job that makes no call is written at the time of the trigger" {
+    prepare openmpi4 stall 2
+    GATE=$WORK start_job "$PROGRAM" gate
+    await_gate stall 1
+    "$MPITRACE" attach "$NAME" -o out --last 5 --duration 1 2>tracer.err
+    assert_grep 'wrote [0-9]+ rows around [1-9][0-9]?[0-9]?\.[0-9]+ s: the trace ended' tracer.err
+}
+
 @test "bad flight options are usage errors" {
     local options
     for options in "--last 0" "--last soon" "--trigger-slow 1" "--last 1 --last-size 3" "--last 1 --summary-only"; do

@@ -1,5 +1,7 @@
 #!/usr/bin/env bats
 # What an administrator installs, used outside the checkout.
+# shellcheck disable=SC2153  # prepare sets PROGRAM and NAME
+
 load helpers
 
 # A make of its own, whatever make runs the tests.

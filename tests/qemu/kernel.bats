@@ -46,6 +46,13 @@ setup() {
     finish "$JOB"
 }
 
+@test "zones, allocations, locks and samples are seen" {
+    prepare openmpi4 between 1 -O2
+    trace_job --zone app::inner --allocs --locks --sample -- "$PROGRAM" zones allocs locks burn
+    assert_equal "$("$MPITRACE" report --json out | jq -c '[.zones[0].count, (.allocs[], .locks[] |
+        select(.symbol == "leak" or .symbol == "take").count), any(.samples[]; .symbol == "burn")]')" '[47,100,5,true]'
+}
+
 @test "longjmp and a seccomp filter do no harm" {
     prepare openmpi4 returns 1
     local how

@@ -39,6 +39,12 @@ static struct {
 
 static volatile sig_atomic_t signalled;
 
+/* Time stands still while no call ends, so that a hang does not push out what led to it. */
+static int64_t latest_ns(const struct recorder *recorder)
+{
+    return recorder->call_end_ns ?: recorder->checked_ns ?: recorder->job->origin_ns;
+}
+
 /* Takes reason. The window reaches back from at_ns. */
 static void trigger(struct recorder *recorder, int64_t at_ns, char *reason)
 {
@@ -105,9 +111,7 @@ static void on_sink_tick(struct sink *sink, int64_t now_ns)
 
     if (recorder->reason)
         write_window(recorder);
-    /* Time stands still while no call ends, so that a hang does not push out what led to it. */
-    int64_t at_ns = recorder->call_end_ns ? recorder->call_end_ns : now_ns;
-    window_expire(recorder->window, at_ns - flight.last_ns - flight.slow_ns - NOTICE_NS);
+    window_expire(recorder->window, latest_ns(recorder) - flight.last_ns - flight.slow_ns - NOTICE_NS);
     if (recorder->next->tick)
         recorder->next->tick(recorder->next, now_ns);
 }
@@ -117,7 +121,7 @@ static int on_close(struct sink *sink)
     struct recorder *recorder = (struct recorder *)sink, **link = &flight.recorders;
 
     if (!recorder->reason)
-        trigger(recorder, recorder->call_end_ns, alloc_string("the trace ended"));
+        trigger(recorder, latest_ns(recorder), alloc_string("the trace ended"));
     write_window(recorder);
     window_free(recorder->window);
     int err = recorder->next->close(recorder->next);
@@ -218,8 +222,7 @@ static bool tick(struct addon *addon __attribute__((unused)), struct tracee *con
     for (struct recorder *recorder = flight.recorders; recorder; recorder = recorder->other) {
         check_job(recorder, tracees, count, now_ns);
         if (asked)
-            trigger(recorder, recorder->call_end_ns ? recorder->call_end_ns : now_ns,
-                    alloc_string("SIGUSR1"));
+            trigger(recorder, latest_ns(recorder), alloc_string("SIGUSR1"));
     }
     return true;
 }
@@ -229,7 +232,7 @@ static void end(struct addon *addon __attribute__((unused)), struct tracee *trac
     struct recorder *recorder = recorder_of(tracee->job);
 
     if (recorder && tracee->rank >= 0 && job_rank(tracee->job, tracee->rank)->end == RANK_DIED)
-        trigger(recorder, recorder->call_end_ns,
+        trigger(recorder, latest_ns(recorder),
                 alloc_printf("rank %d ended without MPI_Finalize", tracee->rank));
 }
 
