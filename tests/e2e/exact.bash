@@ -1,7 +1,7 @@
 # What the tests of exact rows share.
 # shellcheck shell=bash
 
-load helpers
+load "${BASH_SOURCE[0]%/*}/helpers"
 
 check_rows() { "$ROOT/tests/e2e/check_rows.py" "$@"; }
 

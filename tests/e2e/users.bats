@@ -85,21 +85,20 @@ start_with_own_defaults() {
     assert_equal "$(stat -c '%u %a' log/* | sort | uniq -c | xargs)" "1 $ANN 640 3 $BOB 640"
 }
 
-# nosy_job [FLAG]: a job of Ann's, on a library whose constructor looks around.
-nosy_job() {
-    gcc -O1 -shared -fPIC -DLIBRARY -DTARGET="\"$WORK/shared/written\"" "$@" -Wl,-soname,libmpi.so.1 \
-        -o libmpi.so.1 "$ROOT"/tests/programs/{strange_mpi,nosy_library}.c
+# strange_program [ARGUMENT...]: sets PROGRAM and NAME for a stand-in MPI, built with those arguments.
+strange_program() {
+    gcc -O1 -shared -fPIC -DLIBRARY -Wl,-soname,libmpi.so.1 -o libmpi.so.1 "$ROOT/tests/programs/strange_mpi.c" "$@"
     gcc -o strange "$ROOT/tests/programs/strange_mpi.c" ./libmpi.so.1 -Wl,-rpath,"$WORK"
     unique_copy strange
+}
+
+@test "a library's constructor in a helper has no privilege, no BPF descriptor and a time limit" {
+    strange_program -DTARGET="\"$WORK/shared/written\"" "$ROOT/tests/programs/nosy_library.c"
     start_tracer attach "$NAME" -o out --verbose
     start job setpriv --reuid "$ANN" --regid "$ANN" --clear-groups env PMI_RANK=0 PMI_SIZE=1 "$PROGRAM"
     finish "$PID"
     finish "$TRACER"
     assert_grep MPI_Barrier out/mpi_trace_0.log
-}
-
-@test "a library's constructor in a helper has no privilege, no BPF descriptor and a time limit" {
-    nosy_job -DHANG
     assert_grep "^nosy Uid:(\s$ANN){4}$" tracer.err
     assert_grep "^nosy Gid:(\s$ANN){4}$" tracer.err
     assert_grep '^nosy Groups:\s*$' tracer.err
@@ -135,6 +134,20 @@ nosy_job() {
     assert_equal "$("$MPITRACE" report --json out/*/ | jq -c '[.pairs[].count, .lost_events]')" '[200,200,0]'
     assert_equal "$(awk 'NR > 1 { print $2 }' out/mpi_trace_0.log | sed -n '1p; $p' | xargs)" "MPI_Waitall MPI_Barrier"
     "$MPITRACE" report out/*.mpitrace >report
+}
+
+@test "a rank that claims an absurd number costs the tracer little memory" {
+    need /usr/bin/time
+    strange_program
+    run -0 /usr/bin/time -o peak -f %M "$MPITRACE" run -o out -- env PMI_RANK=4194302 PMI_SIZE=4194303 "$PROGRAM"
+    assert_grep MPI_Barrier out/mpi_trace_4194302.log
+    (($(<peak) < 250000))
+}
+
+@test "under sudo, stuck --from reads with the caller's rights" {
+    chmod 600 victim
+    SUDO_UID=$ANN SUDO_GID=$ANN run -1 "$MPITRACE" stuck --from victim
+    assert_match "$output" 'Permission denied'
 }
 
 @test "a rank that becomes a setuid program is traced no further" {

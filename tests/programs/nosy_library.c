@@ -1,7 +1,6 @@
 /*
  * Linked into strange_mpi.c's library, makes it pass for an MPICH, so that a helper loads it. There its
- * constructor tells on standard error what rights it has, tries to write the file TARGET, and with -DHANG
- * stays.
+ * constructor tells on standard error what rights it has, tries to write the file TARGET, and never returns.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -28,8 +27,6 @@ __attribute__((constructor)) static void look_around(void)
             fprintf(stderr, "nosy descriptor %.*s\n", length, line);
     }
     fprintf(stderr, "nosy %s write\n", open(TARGET, O_WRONLY | O_CREAT, 0600) < 0 ? "cannot" : "can");
-#ifdef HANG
     for (;;)
         pause();
-#endif
 }

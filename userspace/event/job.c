@@ -57,8 +57,18 @@ void job_free(struct job *job)
 
 struct job_rank *job_rank(struct job *job, int32_t rank)
 {
-    while (job->ranks.count <= (size_t)rank)
-        (void)VEC_PUSH(job->ranks);
+    /* From fresh zeroes, which cost no memory until they are written: a host may hold rank 4,000,000 alone.
+     */
+    if (job->ranks.capacity <= (size_t)rank) {
+        struct job_rank *old = job->ranks.at;
+        job->ranks.capacity = 2 * ((size_t)rank + 1);
+        job->ranks.at = alloc_zeroed(job->ranks.capacity, sizeof *old);
+        if (old)
+            memcpy(job->ranks.at, old, job->ranks.count * sizeof *old);
+        free(old);
+    }
+    if (job->ranks.count <= (size_t)rank)
+        job->ranks.count = (size_t)rank + 1;
     return &job->ranks.at[rank];
 }
 

@@ -1,12 +1,14 @@
 /* mpitrace-bpf stuck: where each rank is blocked, and on whom. */
 #include <argp.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/owner.h"
 #include "base/units.h"
 #include "cmd/commands.h"
 #include "cmd/node/job_options.h"
@@ -64,12 +66,23 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     return 0;
 }
 
+static int open_to_read(void *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? -errno : fd;
+}
+
 static bool read_snapshots(struct snapshots *snapshots, const char *path)
 {
-    FILE *in = strcmp(path, "-") != 0 ? fopen(path, "re") : stdin;
+    struct owner caller;
+    int fd = !strcmp(path, "-")         ? STDIN_FILENO
+             : owner_of_caller(&caller) ? owner_run(&caller, open_to_read, (void *)path)
+                                        : open_to_read((void *)path);
+    FILE *in = fd < 0 ? NULL : fd == STDIN_FILENO ? stdin : fdopen(fd, "r");
 
     if (!in) {
-        log_error("cannot open %s: %s", path, strerror(errno));
+        log_error("cannot open %s: %s", path, strerror(-fd));
         return false;
     }
     bool valid = snapshots_read(snapshots, in);
