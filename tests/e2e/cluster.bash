@@ -8,6 +8,8 @@ HOSTS=(n1 n2 n3)
 # alice may start the agent through sudo, and bob may not.
 ALICE=61001
 BOB=61002
+OVER_TCP=("OMPI_MCA_btl=self,tcp" OMPI_MCA_btl_tcp_if_include=eth0 OMPI_MCA_pml=ob1 OMPI_MCA_osc=^ucx
+    OMPI_MCA_mpi_yield_when_idle=1 PMIX_MCA_gds=hash)
 
 write_cluster_files() {
     local user
@@ -169,7 +171,7 @@ ring_pairs() {
     done
 }
 
-# start_slurm: munged on every node, slurmctld on login, and slurmd on the hosts.
+# start_slurm: munged on every node, slurmctld on login, and slurmd on the hosts. SLURM_SETTINGS adds lines.
 start_slurm() {
     local host
     need /usr/sbin/slurmctld /usr/sbin/slurmd /usr/sbin/munged srun
@@ -189,6 +191,7 @@ DefMemPerCPU=100
 SlurmdParameters=config_overrides
 MailProg=/bin/true
 ReturnToService=2
+${SLURM_SETTINGS-}
 NodeName=n[1-3] CPUs=4 RealMemory=1000
 PartitionName=all Nodes=ALL Default=YES
 END
@@ -206,6 +209,7 @@ END
 }
 
 nodes_are_idle() { [[ $("${LOGIN[@]}" sinfo --noheader --format '%D %t') == "3 idle" ]]; }
+queue_is_empty() { [[ -z $("${LOGIN[@]}" squeue --noheader) ]]; }
 
 # probes_in PID: prints how many bytes of the process's MPI library differ from its file.
 probes_in() {

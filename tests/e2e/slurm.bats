@@ -4,9 +4,6 @@ load helpers
 load hangs
 load cluster
 
-OVER_TCP=("OMPI_MCA_btl=self,tcp" OMPI_MCA_btl_tcp_if_include=eth0 OMPI_MCA_pml=ob1 OMPI_MCA_osc=^ucx
-    OMPI_MCA_mpi_yield_when_idle=1 PMIX_MCA_gds=hash)
-
 setup() {
     common_setup
     start_cluster
@@ -24,8 +21,6 @@ srun_job() {
     WORK=$WORK/$1 await_gate "$3" $((2 * $2))
     ID=$("${LOGIN[@]}" squeue --noheader --name "$1" --format %A)
 }
-
-queue_is_empty() { [[ -z $("${LOGIN[@]}" squeue --noheader) ]]; }
 
 @test "traces just that job's processes, to the job's end, and leaves nothing" {
     local other
