@@ -140,12 +140,24 @@ static void read_watches(struct subject *subject)
     }
 }
 
-static uint64_t way_out_of(const struct inspection *inspection, int32_t tid)
+/* Whether two looks found the thread in different calls. One that it got no turn to run in tells nothing. */
+static bool has_moved(const struct subject *subject, int32_t tid, bool *always_seen)
 {
-    for (size_t i = 0; i < inspection->marks.count; i++)
-        if (inspection->rank.threads.at[i].tid == tid)
-            return inspection->marks.at[i].way_out;
-    return 0;
+    uint64_t way_out = 0;
+    int seen = 0;
+    bool moved = false;
+
+    for (const struct inspection *each = subject->looks; each < subject->looks + LOOKS; each++) {
+        for (size_t i = 0; i < each->marks.count; i++) {
+            const struct wait_thread *thread = &each->rank.threads.at[i];
+            if (thread->tid != tid || thread->state == THREAD_UNSEEN)
+                continue;
+            moved |= seen++ && each->marks.at[i].way_out != way_out;
+            way_out = each->marks.at[i].way_out;
+        }
+    }
+    *always_seen = seen == LOOKS;
+    return moved;
 }
 
 static void settle_thread(const struct subject *subject, struct wait_rank *rank, struct wait_thread *thread,
@@ -168,10 +180,10 @@ static void settle_thread(const struct subject *subject, struct wait_rank *rank,
     rank->busy |= watch->reached && thread->state != THREAD_INSIDE;
     if (thread->state != THREAD_INSIDE)
         return;
-    if (watch->reached || way_out_of(&subject->looks[OPENING], thread->tid) != watch->way_out ||
-        way_out_of(&subject->looks[CLOSING], thread->tid) != watch->way_out) {
+    bool always_seen;
+    if (has_moved(subject, thread->tid, &always_seen) || watch->reached) {
         thread->state = THREAD_PASSING;
-    } else if (watch->fd >= 0) {
+    } else if (watch->fd >= 0 && always_seen) {
         thread->state = THREAD_BLOCKED;
         thread->blocked_ns = window_ns;
         rank->busy |= watch->after.faults != watch->before.faults || watch->after.state == 'D' ||
