@@ -190,6 +190,8 @@ names_blocked_calls() {
     check '.deadlock == [] and .dead == [] and .unseen == "2-3"'
     "$MPITRACE" stuck --json --from b.json --from - <a.json >stuck.json
     check '.deadlock == [0, 1, 2, 3]'
+    jq -c '.from_ms += 5000 | .until_ms += 5000' b.json | "$MPITRACE" stuck --from a.json --from - >stuck.txt
+    assert_grep '^Not proven: .* not taken at the same time' stuck.txt
     jq -c '.name = "a\u001b[2J" | .ranks[0].threads[0].symbol = "b\nDeadlock"' a.json | "$MPITRACE" stuck --from - >stuck.txt
     refute_grep $'\e|^Deadlock' stuck.txt
 }

@@ -125,7 +125,7 @@ await_order() { WAIT_TIMEOUT=30 wait_for has_order "$1" || fail "$(<screen)"; }
     diff paused screen
     terminal send-keys Space r
     terminal resize-window -x 50 -y 5
-    await_screen "^$NAME"
+    await_screen 'sorted by rank  more'
     terminal send-keys End
     await_order 23
     terminal resize-window -x 80 -y 24

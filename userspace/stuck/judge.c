@@ -159,7 +159,8 @@ void judge(struct verdict *verdict, const struct snapshot *snapshot)
 {
     *verdict = (struct verdict){.kind = VERDICT_DEADLOCK};
     sort_ranks(verdict, snapshot);
-    graph_solve(snapshot, GRAPH_PROOF, &verdict->stuck, &verdict->cycle);
+    if (!snapshot->apart)
+        graph_solve(snapshot, GRAPH_PROOF, &verdict->stuck, &verdict->cycle);
     if (!verdict->cycle.ranges.count) {
         rank_set_free(&verdict->stuck);
         graph_solve(snapshot, GRAPH_SUSPICION, &verdict->stuck, &verdict->cycle);

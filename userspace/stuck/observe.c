@@ -275,13 +275,15 @@ static void ask_tracer(const struct observation *job, struct snapshot *snapshot)
     snapshot_free(&traced);
 }
 
-static void finish(struct observation *job, struct snapshots *snapshots, int64_t window_ns)
+static void finish(struct observation *job, struct snapshots *snapshots, int64_t from_ms, int64_t window_ns)
 {
     const struct found_rank *first = job->found->ranks.at;
     struct snapshot snapshot = {.key = alloc_string(first->identity.key),
                                 .name = process_title(&first->process),
                                 .world_size = first->identity.size > 0 ? first->identity.size : 0,
-                                .launched = job->found->launched};
+                                .launched = job->found->launched,
+                                .from_ms = from_ms,
+                                .until_ms = from_ms + window_ns / NS_PER_MS};
     char host[65] = "";
 
     gethostname(host, sizeof host - 1);
@@ -335,7 +337,7 @@ void observe(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t
     for (size_t j = 0; j < jobs->list.count; j++)
         begin(&all[j], &jobs->list.at[j]);
     opened();
-    int64_t end_ns = clock_now_ns() + window_ns;
+    int64_t end_ns = clock_now_ns() + window_ns, from_ms = clock_read_ns(CLOCK_REALTIME) / NS_PER_MS;
     for (size_t j = 0; j < jobs->list.count; j++)
         all[j].is_traced = traced_ask(all[j].found->ranks.at->identity.key, &all[j].traced);
     for (; clock_now_ns() < end_ns; usleep(10000))
@@ -348,6 +350,6 @@ void observe(struct snapshots *snapshots, const struct found_jobs *jobs, int64_t
             read_watches(&all[j].subjects[i]);
     }
     for (size_t j = 0; j < jobs->list.count; j++)
-        finish(&all[j], snapshots, window_ns);
+        finish(&all[j], snapshots, from_ms, window_ns);
     free(all);
 }

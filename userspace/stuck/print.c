@@ -217,6 +217,8 @@ static void put_groups(FILE *out, const struct snapshot *snapshot, const struct 
 
 static const char *doubt_about(const struct snapshot *snapshot, const struct verdict *verdict)
 {
+    if (snapshot->apart)
+        return "the snapshots were not taken at the same time";
     RANK_SET_EACH(number, &verdict->cycle)
     {
         const struct wait_rank *rank = snapshot_rank(snapshot, number);

@@ -1,6 +1,7 @@
 #include "stuck/snapshot.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 static size_t position_of(const struct snapshot *snapshot, int32_t rank)
 {
@@ -140,7 +141,10 @@ void snapshots_join(struct snapshots *snapshots, struct snapshot *part)
 {
     for (size_t i = 0; i < snapshots->jobs.count; i++) {
         if (part->key && snapshots->jobs.at[i].key && !strcmp(part->key, snapshots->jobs.at[i].key)) {
-            take_ranks(&snapshots->jobs.at[i], part);
+            struct snapshot *job = &snapshots->jobs.at[i];
+            job->from_ms = MAX(job->from_ms, part->from_ms);
+            job->until_ms = MIN(job->until_ms, part->until_ms);
+            take_ranks(job, part);
             return;
         }
     }

@@ -88,6 +88,8 @@ struct snapshot {
     char *key, *name;
     int32_t world_size;
     int32_t launched; /* how many ranks were started on the hosts that were looked at; 0 if unknown */
+    int64_t from_ms, until_ms;   /* Unix time: what the windows of all its hosts have in common */
+    bool apart;                  /* its hosts were not watched at the same time, so it proves nothing */
     VEC(struct wait_rank) ranks; /* in order */
 };
 

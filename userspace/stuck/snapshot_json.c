@@ -66,7 +66,8 @@ json_t *snapshot_to_json(const struct snapshot *snapshot)
 
     for (size_t i = 0; i < snapshot->ranks.count; i++)
         json_array_append_new(ranks, wait_rank_to_json(&snapshot->ranks.at[i]));
-    return json_pack("{si so so si si so}", "snapshot", SNAPSHOT_VERSION, "key",
+    return json_pack("{si sI sI so so si si so}", "snapshot", SNAPSHOT_VERSION, "from_ms",
+                     (json_int_t)snapshot->from_ms, "until_ms", (json_int_t)snapshot->until_ms, "key",
                      snapshot_json_text(snapshot->key), "name", snapshot_json_text(snapshot->name),
                      "world_size", snapshot->world_size, "launched", snapshot->launched, "ranks", ranks);
 }
@@ -183,7 +184,10 @@ bool snapshot_from_json(struct snapshot *snapshot, json_t *json)
     json_t *ranks = NULL;
     int version;
 
-    *snapshot = (struct snapshot){.key = text_at(json, "key"), .name = text_at(json, "name")};
+    *snapshot = (struct snapshot){.key = text_at(json, "key"),
+                                  .name = text_at(json, "name"),
+                                  .from_ms = json_integer_value(json_object_get(json, "from_ms")),
+                                  .until_ms = json_integer_value(json_object_get(json, "until_ms"))};
     bool valid = !json_unpack(json, "{si si si so}", "snapshot", &version, "world_size",
                               &snapshot->world_size, "launched", &snapshot->launched, "ranks", &ranks) &&
                  version == SNAPSHOT_VERSION && within(snapshot->world_size, 0, JOB_MAX_RANKS + 1) &&

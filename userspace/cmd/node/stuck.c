@@ -185,6 +185,9 @@ int cmd_stuck(int argc, char **argv)
     for (size_t i = 0; seen && i < options.files.count; i++)
         seen = read_snapshots(&snapshots, options.files.at[i]);
     for (size_t i = 0; seen && i < snapshots.jobs.count; i++) {
+        /* Ranks may have taken turns. Under --hosts the windows overlap, whatever the hosts' clocks say. */
+        snapshots.jobs.at[i].apart =
+            options.files.count && snapshots.jobs.at[i].until_ms <= snapshots.jobs.at[i].from_ms;
         if (options.snapshot) {
             snapshot_write(&snapshots.jobs.at[i], stdout);
         } else if (options.json) {
