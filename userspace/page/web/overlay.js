@@ -148,6 +148,7 @@ function paintFocus({pen, width, x}, layout, focus) {
 
 /** Hosts, ranks and row names, left of the plot. @param {Scene} scene @param {Band[]} bands @param {Layout} layout @param {number} gutter */
 function paintLabels({pen, width, top, height}, bands, layout, gutter) {
+  const thin = layout.laneHeight < 11;
   let free = -Infinity;
   for (const host of layout.hosts) {
     const from = Math.max(top, host.y), to = Math.min(top + height, host.y + host.height);
@@ -155,7 +156,13 @@ function paintLabels({pen, width, top, height}, bands, layout, gutter) {
     pen.fillStyle = '#e9edf1';
     pen.fillRect(-gutter, host.y, 18, host.height - 1);
     pen.fillStyle = '#9aa5b1';
-    if (host !== layout.hosts[0]) pen.fillRect(-gutter, host.y - (layout.laneHeight >= 16 ? 6 : 1), width + gutter, 1);
+    if (host !== layout.hosts[0]) pen.fillRect(thin ? 0 : -gutter, host.y - (layout.laneHeight >= 16 ? 6 : 1), width + gutter, 1);
+    // Thin rows have no labels, which leaves room for a name that does not fit upright.
+    if (thin && pen.measureText(host.name).width > to - from - 4) {
+      Object.assign(pen, {fillStyle: SOFT, textAlign: 'right'});
+      if (to - from >= 12) pen.fillText(fitText(pen, host.name, gutter - 92), -6, (from + to) / 2);
+      continue;
+    }
     pen.save();
     pen.translate(10 - gutter, (from + to) / 2);
     pen.rotate(-Math.PI / 2);
@@ -172,7 +179,7 @@ function paintLabels({pen, width, top, height}, bands, layout, gutter) {
     Object.assign(pen, {fillStyle: INK, font: `600 ${FONT}`, textAlign: 'left'}).fillText(`rank ${rank.rank}`, 25 - gutter, middle);
     const taken = pen.measureText(`rank ${rank.rank}`).width + 6;
     Object.assign(pen, {fillStyle: SOFT, font: '11px system-ui, sans-serif', textAlign: 'right'});
-    for (const row of layout.laneHeight >= 11 ? rows : []) {
+    for (const row of thin ? [] : rows) {
       const text = fitText(pen, row.label, gutter - 31 - (row === main ? taken : 0));
       pen.fillText(text, -6, row.y + Math.max(row.height / 2 + 1, 5));
     }

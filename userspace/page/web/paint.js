@@ -14,7 +14,7 @@
  */
 
 /** These two bound the work of one frame, whatever the trace holds. */
-const MOST_RECTANGLES = 12000, MOST_CELLS = 50000;
+const MOST_RECTANGLES = 12000, MOST_CELLS = 32000;
 const LABEL_STEP = 36;
 
 const raster = document.createElement('canvas');

@@ -142,14 +142,14 @@ class Track {
     if (waited < to - from) out[at + this.kinds[this.shape[i]]] += to - from - waited;
   }
 
-  /** As addWhole, at a cost that does not grow with the count. @param {number} first @param {number} last @param {Float64Array} out @param {number} at */
-  addMany(first, last, out, at) {
-    const low = Math.ceil(first / STRIDE), high = Math.floor(last / STRIDE), {layers} = this;
-    if (high <= low) return this.addWhole(first, last, out, at);
-    const sums = this.sums ??= this.makeSums();
-    this.addWhole(first, low * STRIDE, out, at);
-    for (let k = 0; k < layers; k++) out[at + k] += sums[high * layers + k] - sums[low * layers + k];
-    this.addWhole(high * STRIDE, last, out, at);
+  /** The time of the first count spans by kind, from the nearest checkpoint. @param {number} count @param {Float64Array} out */
+  sumFirst(count, out) {
+    const sums = this.sums ??= this.makeSums(), {layers} = this;
+    const block = Math.min(Math.round(count / STRIDE), sums.length / layers - 1), checkpoint = block * STRIDE;
+    const sign = checkpoint > count ? -1 : 1;
+    for (let k = 0; k < layers; k++) out[k] = sign * sums[block * layers + k];
+    this.addWhole(Math.min(count, checkpoint), Math.max(count, checkpoint), out, 0);
+    if (sign < 0) for (let k = 0; k < layers; k++) out[k] = -out[k];
   }
 
   /**
@@ -161,16 +161,27 @@ class Track {
     const {reach, layers} = this, count = reach.length;
     out.fill(0, 0, columns * layers);
     if (this.bins) return this.binTimes(this.bins, start, step, columns, out);
-    let i = firstAbove(reach, start);
+    let i = firstAbove(reach, start), ahead = 4, summed = -1;
+    const before = new Float64Array(layers), after = new Float64Array(layers);
     for (let column = 0; column < columns && i < count; column++) {
       const t0 = start + column * step, t1 = t0 + step, at = column * layers;
       if (this.head.untimed && reach[i] <= t1) out[at + this.kinds[this.shape[i]]] = step;
       this.addPart(i, t0, t1, out, at);
       if (reach[i] > t1) continue;
-      let ahead = 4;
-      while (i + ahead < count && reach[i + ahead] <= t1) ahead *= 4;
+      while (i + ahead < count && reach[i + ahead] <= t1) ahead *= 2;
       const next = firstAbove(reach, t1, i + 1, Math.min(count, i + ahead));
-      this.addMany(i + 1, next, out, at);
+      ahead = next - i + 2;
+      if (next - i <= STRIDE / 2) {
+        this.addWhole(i + 1, next, out, at);
+      } else {
+        if (summed !== i) this.sumFirst(i, before);
+        this.addWhole(i, i + 1, before, 0);
+        this.sumFirst(summed = next, after);
+        for (let k = 0; k < layers; k++) {
+          out[at + k] += after[k] - before[k];
+          before[k] = after[k];
+        }
+      }
       i = next;
       if (i < count) this.addPart(i, t0, t1, out, at);
     }
