@@ -113,6 +113,9 @@ page() {
     "$MPITRACE" render long.mpitrace
     assert_grep 'shares of time' long_timeline.svg
     (($(stat -c %s long_timeline.svg) < 500000))
+    ring hosts 64 3
+    "$MPITRACE" render hosts.mpitrace
+    assert_grep '>node15<' hosts_timeline.svg
     ring wide 4096 3
     "$MPITRACE" render wide.mpitrace --width 800 -o wide.png
     assert_match "$(png_size wide.png)" '^1600 4...$'

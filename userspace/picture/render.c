@@ -8,12 +8,14 @@
 
 #define MARGIN 16.0
 #define HOST_WIDTH 20.0
+#define MOST_HOST_WIDTH 130.0
 #define MOST_RANKS_WITH_ROWS 16
 #define LEGEND_LINE 22.0
 
 static void draw_host(const struct sheet *sheet, const struct row *first, const struct row *last)
 {
-    struct box box = {MARGIN, first->y, HOST_WIDTH, last->y + last->height - first->y};
+    struct box box = {MARGIN, first->y, sheet->host_width, last->y + last->height - first->y};
+    const char *name = sheet->timeline->job->hosts.at[first->rank->host].name ?: "";
 
     if (first > sheet->rows.at && box.height >= 14)
         canvas_box(sheet->canvas,
@@ -21,17 +23,19 @@ static void draw_host(const struct sheet *sheet, const struct row *first, const 
                                 sheet->plot.x + sheet->plot.width - MARGIN, 0.5},
                    COLOR_SOFT);
     canvas_box(sheet->canvas, box, COLOR_APPLICATION);
-    if (box.height >= 20)
+    if (sheet->host_width > HOST_WIDTH && box.height >= 12)
+        canvas_text(sheet->canvas, MARGIN + 4, box.y + box.height / 2, name,
+                    (struct text_style){12, COLOR_INK, .most_width = box.width - 8});
+    else if (box.height >= 20)
         canvas_text(
-            sheet->canvas, MARGIN + HOST_WIDTH / 2, box.y + box.height / 2,
-            sheet->timeline->job->hosts.at[first->rank->host].name ?: "",
+            sheet->canvas, MARGIN + HOST_WIDTH / 2, box.y + box.height / 2, name,
             (struct text_style){12, COLOR_INK, ALIGN_CENTER, .upward = true, .most_width = box.height - 4});
 }
 
 static void draw_labels(const struct sheet *sheet)
 {
     const struct row *end = sheet->rows.at + sheet->rows.count, *host_first = sheet->rows.at;
-    double left = MARGIN + HOST_WIDTH + 8, right = sheet->plot.x - 8;
+    double left = MARGIN + sheet->host_width + 8, right = sheet->plot.x - 8;
     size_t step = 1;
 
     while ((double)step * sheet->plot.height / (double)sheet->timeline->ranks.count < 16 &&
@@ -177,6 +181,27 @@ static void choose_layers(struct sheet *sheet, const struct render_options *opti
     }
 }
 
+/* Hosts' names stand upright if each has room for that. Needs the rows. */
+static double host_width(const struct sheet *sheet)
+{
+    const struct row *first = sheet->rows.at, *end = first + sheet->rows.count;
+    double widest = 0, tallest = 0;
+    bool fit = true;
+
+    for (const struct row *row = first; row < end; row++) {
+        if (row + 1 < end && row[1].rank->host == row->rank->host)
+            continue;
+        double width =
+            canvas_text_width(sheet->timeline->job->hosts.at[row->rank->host].name ?: "", 12, false);
+        double height = row->y + row->height - first->y;
+        fit &= width <= height - 4;
+        widest = fmax(widest, width);
+        tallest = fmax(tallest, height);
+        first = row + 1;
+    }
+    return fit || tallest < 12 ? HOST_WIDTH : fmin(MOST_HOST_WIDTH, ceil(widest) + HOST_WIDTH / 2);
+}
+
 /* As wide as the labels need, up to a limit. */
 static double gutter_width(const struct sheet *sheet)
 {
@@ -193,7 +218,7 @@ static double gutter_width(const struct sheet *sheet)
                  track->thread != track[-1].thread && track[-1].thread)
             widest = 140;
     }
-    return ceil(MARGIN + HOST_WIDTH + 18 + fmax(widest, fmax(52, canvas_text_width(text, 13, false))));
+    return ceil(MARGIN + sheet->host_width + 18 + fmax(widest, fmax(52, canvas_text_width(text, 13, false))));
 }
 
 bool render_timeline(FILE *out, const struct timeline *timeline, const struct render_options *options)
@@ -202,9 +227,12 @@ bool render_timeline(FILE *out, const struct timeline *timeline, const struct re
     char *omissions = caption_omissions(timeline->results);
 
     choose_layers(&sheet, options);
-    double left = gutter_width(&sheet);
-
-    sheet.plot = (struct box){left, *omissions ? 98 : 78, options->width - left - 1.5 * MARGIN, 0};
+    sheet.plot = (struct box){0, *omissions ? 98 : 78, options->width, 0};
+    /* The rows' heights decide the gutter, and the width that is left decides which rows are dense. */
+    sheet_lay_out(&sheet);
+    sheet.host_width = host_width(&sheet);
+    sheet.plot.x = gutter_width(&sheet);
+    sheet.plot.width = options->width - sheet.plot.x - 1.5 * MARGIN;
     sheet_lay_out(&sheet);
     sheet.canvas = canvas_open(out, options->format, options->width,
                                (int)(sheet.plot.y + sheet.plot.height + 52 + legend_height(&sheet)));

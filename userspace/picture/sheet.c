@@ -32,6 +32,7 @@ void sheet_lay_out(struct sheet *sheet)
     const struct timeline *timeline = sheet->timeline;
     double lanes = 0, calls = 0, others = 0, y = sheet->plot.y, width = sheet->plot.width;
 
+    sheet->rows.count = 0;
     for (size_t i = 0; i < timeline->tracks.count; i++) {
         const struct track *track = &timeline->tracks.at[i];
         lanes += track->type == TRACK_CALLS;
@@ -53,6 +54,9 @@ void sheet_lay_out(struct sheet *sheet)
             if (!has_row(sheet, track))
                 continue;
             bool lane = track->type == TRACK_CALLS;
+            /* One row of requests is lower than its label. */
+            if (i && track[-1].type == TRACK_REQUESTS && !track[-1].level && track->type == TRACK_COUNTER)
+                y += row_heights[TRACK_REQUESTS];
             double height = lane ? sheet->lane_height : row_heights[track->type] - 1;
             bool dense = lane ? sheet->calls_dense : track->bins || (double)track->spans.count > width / 2;
             add_row(sheet, (struct row){track, rank, y, height, dense && track->type != TRACK_COUNTER});

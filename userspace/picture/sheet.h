@@ -17,6 +17,7 @@ struct sheet {
     bool shown[TRACK_TYPES];
     struct box plot;
     double lane_height;
+    double host_width; /* of the column of hosts */
     VEC(struct row) rows;
     struct map lanes; /* rank << 32 | thread -> its row, from 1; thread UINT32_MAX is a rank's first */
     /* What painting found, for the legend. */

@@ -69,8 +69,9 @@ static void paint_path(struct sheet *sheet, const struct track *track, const str
     size_t columns = (size_t)sheet->plot.width;
     struct shares shares = {sheet->timeline->begin, sheet->timeline->end, columns, 1,
                             alloc_zeroed(columns, sizeof(float))};
-    double thickness = fmin(4, fmax(1, round(lane->height / 8))),
-           y = lane->y - (thickness > 2 ? thickness : 0);
+    double thickness = fmin(4, fmax(1, round(lane->height / 8)));
+    bool free_above = lane == sheet->rows.at || lane[-1].rank != lane->rank;
+    double y = lane->y - (thickness > 2 && free_above ? thickness : 0);
 
     shares_add_track(&shares, sheet->timeline, track, 4);
     for (size_t column = 0, from = 0; column < columns; column++) {

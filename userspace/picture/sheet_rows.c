@@ -106,6 +106,20 @@ static void paint_spans(struct sheet *sheet, const struct row *row)
     }
 }
 
+/* Drops "MPI_", or C++ scopes from the outermost on, until the name fits. */
+static const char *shortened(const char *name, double size, double width)
+{
+    while (canvas_text_width(name, size, false) > width) {
+        size_t scope = strcspn(name, ":<(");
+        if (strncmp(name, "MPI_", 4) == 0)
+            return name + 4;
+        if (strncmp(name + scope, "::", 2) != 0)
+            break;
+        name += scope + 2;
+    }
+    return name;
+}
+
 static void paint_names(const struct sheet *sheet, const struct row *row)
 {
     const struct timeline *timeline = sheet->timeline;
@@ -115,9 +129,16 @@ static void paint_names(const struct sheet *sheet, const struct row *row)
     for (size_t i = 0; i < track->spans.count; i++) {
         const struct span *span = &track->spans.at[i];
         struct box box = sheet_box(sheet, row, span->begin, span->end);
+        struct box waiting =
+            sheet_box(sheet, row, span->begin, span->begin + (track->type == TRACK_CALLS ? span->value : 0));
+        bool waits = waiting.width > box.width / 2;
+        /* The name goes into the longer part, so that it stands on one colour. */
+        if (waits)
+            box = waiting;
+        else if (waiting.width > 0)
+            box = sheet_box(sheet, row, span->begin + span->value, span->end);
         if (box.width < LEAST_NAMED_WIDTH)
             continue;
-        bool waits = track->type == TRACK_CALLS && sheet_x(sheet, span->begin + span->value) > box.x + 20;
         uint32_t under = waits ? kind_styles[KIND_WAITING].color : span_color(timeline, track, span);
         const struct shape *shape = &timeline->shapes.at[span->shape];
         const char *name = timeline->texts.at[shape->name];
@@ -131,9 +152,7 @@ static void paint_names(const struct sheet *sheet, const struct row *row)
                      (long long)span->value);
             name = longer;
         }
-        if (strncmp(name, "MPI_", 4) == 0 && canvas_text_width(name, size, false) > box.width - 8)
-            name += 4;
-        canvas_text(sheet->canvas, box.x + 4, box.y + box.height / 2, name,
+        canvas_text(sheet->canvas, box.x + 4, box.y + box.height / 2, shortened(name, size, box.width - 8),
                     (struct text_style){size, palette_text_on(under), .most_width = box.width - 8});
     }
 }

@@ -26,7 +26,10 @@ function layOut(view, room) {
   ranks.forEach((rank, i) => {
     if (layout.hosts.at(-1)?.name !== rank.host) layout.hosts.push({name: rank.host, y: layout.height, height: 0});
     const top = layout.height;
-    const rows = shown[i].map(track => {
+    const rows = shown[i].map((track, n) => {
+      const above = shown[i][n - 1]?.head;
+      // One row of requests is lower than its label.
+      if (track.head.type === 'counters' && above?.type === 'requests' && !above.level) layout.height += 5;
       const height = ROW_HEIGHTS[track.head.type] || layout.laneHeight + Math.min(1, gap);
       layout.height += height;
       return {track, y: layout.height - height, height: height - (gap ? 1 : 0), label: track.head.label};

@@ -68,16 +68,17 @@ function paintPath(scene, bands, layout) {
   const columns = Math.ceil(width / Math.ceil(bands.length / 24 || 1)), step = (end - start) / columns;
   const times = new Float64Array(columns), size = width / columns;
   pen.fillStyle = INK;
-  for (const {tracks, main} of bands) {
+  for (const {tracks, rows, main} of bands) {
     const track = tracks.find(({head}) => head.type === 'path');
     if (!track) continue;
+    const y = main.y - (thickness > 2 && rows[0] === main ? thickness : 0);
     track.times(start, step, columns, times);
     // Where it changes ranks faster than the eye can follow, each rank's share shows as a shade.
     for (let column = 0, from = 0; column < columns; column++) {
       const shade = Math.round(times[column] / step * 4);
       if (column + 1 < columns && Math.round(times[column + 1] / step * 4) === shade) continue;
       pen.globalAlpha = shade / 4;
-      if (shade) pen.fillRect(from * size, main.y - (thickness > 2 ? thickness : 0), (column + 1 - from) * size, thickness);
+      if (shade) pen.fillRect(from * size, y, (column + 1 - from) * size, thickness);
       from = column + 1;
     }
   }

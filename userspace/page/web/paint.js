@@ -120,21 +120,29 @@ function paintSpans({pen, trace, start, end, width, x}, {track, y, height}) {
   }
 }
 
+/** Drops "MPI_", or C++ scopes from the outermost on, until the name fits.
+ * @param {CanvasRenderingContext2D} pen @param {string} name @param {number} width @returns {string} */
+function fitName(pen, name, width) {
+  const shorter = name.replace(/^MPI_|^[^:<(]*::/, '');
+  return shorter === name || pen.measureText(name).width <= width ? fitText(pen, name, width) : fitName(pen, shorter, width);
+}
+
 /** Finds wide spans by probing, so that it costs no more in a dense row. @param {Scene} scene @param {Row} row */
 function paintNames({pen, trace, start, end, width, x}, {track, y, height}) {
   for (let probe = 0; probe < width; probe += LABEL_STEP) {
     const i = track.nearest(start + (end - start) * probe / width, 0);
     if (i < 0) continue;
-    const left = Math.max(0, x(track.begin[i])), right = Math.min(width, x(track.end[i]));
+    const from = Math.max(0, x(track.begin[i])), to = Math.min(width, x(track.end[i]));
+    // The name goes into the longer part, so that it stands on one colour.
+    const waited = track.layers > 1 ? clamp(x(track.begin[i] + track.value[i]), from, to) : from, waits = waited > (from + to) / 2;
+    const [left, right] = waits ? [from, waited] : [waited, to];
     if (right - left < LABEL_STEP) continue;
     const open = trace.shapes.columns.flags[track.shape[i]] & trace.meta.inProgress && right - left > 220;
     const name = spanName(trace, track, i) + (open ? ' (had not returned)' : '');
-    const [red, green, blue] = rgbOf(track.layers > 1 && x(track.begin[i] + track.value[i]) > left + 20 ?
-      trace.meta.kinds[0].color : spanColor(trace, track, i));
-    const whole = pen.measureText(name).width <= right - left - 8;
+    const [red, green, blue] = rgbOf(waits ? trace.meta.kinds[0].color : spanColor(trace, track, i));
     pen.fillStyle = 0.3 * red + 0.59 * green + 0.11 * blue > 135 ? INK : '#fff';
-    pen.fillText(whole ? name : fitText(pen, name.replace(/^MPI_/, ''), right - left - 8), left + 4, y + height / 2 + 1);
-    probe = Math.max(probe, right - LABEL_STEP + 1);
+    pen.fillText(fitName(pen, name, right - left - 8), left + 4, y + height / 2 + 1);
+    probe = Math.max(probe, to - LABEL_STEP + 1);
   }
 }
 
