@@ -102,7 +102,8 @@ INLINE int call_begin(struct slot *slot, struct thread *thread)
     rows_build(slot, thread);
     if (descriptor->requests)
         handles_copy(slot, thread);
-    else if (thread->row_count > 1 && slot->layout.abi != ABI_OPENMPI &&
+    else if ((thread->row_count > 1 || (slot->needs_proof && descriptor->recv.peer)) &&
+             slot->layout.abi != ABI_OPENMPI && descriptor->status &&
              (__s64)argument(thread, descriptor->status) == slot->layout.constants.status_ignore)
         free_list_note(slot, thread);
     if (descriptor->freed_comm || descriptor->freed_object || descriptor->shape == SHAPE_RELEASE)

@@ -25,12 +25,6 @@ struct member_source {
     __u32 entry_bytes, size, remote, lost;
 };
 
-INLINE __u64 mix(__u64 hash, __u64 value)
-{
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
-    return hash ^ hash >> 32;
-}
-
 /* -1 for a process of another job, as after MPI_Comm_spawn. */
 GLOBAL int member_at(const struct slot *slot, const struct member_source *source, __u32 index)
 {

@@ -41,7 +41,7 @@ struct free_list {
     struct outcome first;
 };
 
-/* Before MPI_Sendrecv in the MPICH family: see sendrecv_leftover. */
+/* On entry, for sendrecv_leftover and proven_leftover. */
 GLOBAL int free_list_note(const struct slot *slot, struct thread *thread)
 {
     if (!slot || !thread)
@@ -125,8 +125,32 @@ INLINE void posted_leftover(const struct slot *slot, struct thread *thread, cons
     outcome->flags = outcome->flags ? ROW_UNRESOLVED : ROW_INFERRED;
 }
 
+/*
+ * Over a network, Intel MPI's blocking receive may use no request at all. A status counts if this call wrote
+ * it, or if the last one did and was just like it: the same message again changes nothing.
+ */
+GLOBAL int proven_leftover(struct slot *slot, const struct thread *thread, struct outcome *outcome)
+{
+    if (!slot || !thread || !outcome)
+        return 0;
+    const struct free_list *list = (const struct free_list *)thread->handles;
+    const struct row *row = &thread->rows[0];
+    __u64 top = read_word(slot->known[KNOWN_FREED_RECV]);
+
+    if (top != list->objects[0] && free_list_had(list, top))
+        return 0;
+    leftover_read(slot, top, outcome);
+    __u64 likeness = mix(mix(mix(row->comm, row->recv.bytes), row->recv.count),
+                         (__u64)outcome->source << 32 | (row->flags & (ROW_ANY_SOURCE | ROW_ANY_TAG)));
+    if (top != list->objects[0] || !outcomes_agree(outcome, &list->first))
+        slot->proof = outcome_fits(row, outcome) ? likeness : 0;
+    if (slot->proof != likeness)
+        outcome->flags = ROW_UNRESOLVED;
+    return 0;
+}
+
 /* After a blocking receive. */
-GLOBAL int receive_leftover(const struct slot *slot, struct thread *thread, const struct row *row,
+GLOBAL int receive_leftover(struct slot *slot, struct thread *thread, const struct row *row,
                             struct outcome *outcome)
 {
     if (!slot || !thread || !row || !outcome)
@@ -137,13 +161,14 @@ GLOBAL int receive_leftover(const struct slot *slot, struct thread *thread, cons
     *outcome = (struct outcome){.flags = ROW_UNRESOLVED};
     if (slot->misleading || !slot->known[KNOWN_FREED_RECV])
         return 0;
-    /* Among busy threads the request that was freed last may be anyone's: only Open MPI's can vouch for
-     * itself. */
+    /* Among busy threads the last freed request may be anyone's. Only Open MPI's tells whose. */
     if (slot->last_tid != thread->tid && slot->threads > 1 &&
         (row->src < 0 || row->tag < 0 || layout->abi != ABI_OPENMPI))
         return 0;
     if (both_ways && layout->abi != ABI_OPENMPI)
         return sendrecv_leftover(slot, thread, outcome);
+    if (slot->needs_proof)
+        return proven_leftover(slot, thread, outcome);
     __u64 object = both_ways || !slot->known[KNOWN_LAST_RECV] ? 0 : read_word(slot->known[KNOWN_LAST_RECV]);
     object = object ?: read_word(slot->known[KNOWN_FREED_RECV]);
     if (layout->abi == ABI_OPENMPI)

@@ -229,6 +229,7 @@ struct slot {
     __u32 generation; /* in every key, so that a change forgets all objects */
     __u32 index;
     __u32 recheck;      /* polls were muted when the watched requests were last looked at */
+    __u32 needs_proof;  /* see proven_leftover */
     __u64 base;         /* the library's load address */
     struct range inner; /* code whose MPI calls are the library's own business */
     struct range bindings[MAX_BINDINGS];
@@ -245,6 +246,7 @@ struct slot {
     __u32 lost_rows, lost_records;
     __u32 comms_forgotten;
     __u64 known[KNOWN_LIMIT];
+    __u64 proof;   /* the last blocking receive that was seen to write its status */
     __u64 init_ns; /* the first entry into MPI_Init */
     __u64 hits, stepped_hits;
     __u64 failed_polls, poll_ns;

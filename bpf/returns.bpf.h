@@ -30,7 +30,7 @@ GLOBAL int receive_finish(struct slot *slot, struct thread *thread, struct row *
 
     if ((__s64)status != slot->layout.constants.status_ignore) {
         status_read(slot, status, &outcome);
-        if (thread->row_count == 1 && !descriptor->message && slot->threads == 1 &&
+        if (thread->row_count == 1 && !descriptor->message && slot->threads == 1 && !slot->needs_proof &&
             !(thread->exit_ns >> 4 & TRUST_CHECK_MASK)) {
             receive_leftover(slot, thread, row, &leftover);
             if (outcome_fits(row, &leftover) && !outcomes_agree(&leftover, &outcome))

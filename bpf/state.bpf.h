@@ -137,6 +137,12 @@ INLINE __u64 argument(const struct thread *thread, __u32 position)
     return thread->arguments[WITHIN(position, MAX_ARGUMENTS)];
 }
 
+INLINE __u64 mix(__u64 hash, __u64 value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 32;
+}
+
 INLINE struct object_key key_of(const struct slot *slot, __u32 kind, __u64 handle)
 {
     return (struct object_key){handle, slot->generation, kind};

@@ -123,16 +123,25 @@ sessions_only() {
     done
 }
 
-@test "over UCX and OFI an ignored status is right or unknown, never a guess" {
-    prepare_traffic openmpi5 2
-    OMPI_MCA_pml=ucx mpi_launcher openmpi5 2
-    OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any UCX_TLS=self,sm \
-        traced_by run 2 "$PROGRAM" ignored-statuses
-    check_rows "${CHECK[@]}" --lenient
+@test "over UCX, OFI and TCP an ignored status is right or unknown, never a guess" {
+    prepare openmpi5 scenes 2
+    exact run 2 env OMPI_MCA_pml=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any UCX_TLS=self,sm \
+        "$PROGRAM" short-jumble ring
+    prepare openmpi4 scenes 2
+    exact run 2 env OMPI_MCA_btl=self,tcp OMPI_MPI_THREAD_LEVEL=3 "$PROGRAM" short-jumble ring
+    prepare mpich4 scenes 2
+    exact run 2 env MPIR_CVAR_NOLOCAL=1 UCX_TLS=self,sm "$PROGRAM" short-jumble ring
+    prepare intelmpi scenes 2
+    exact run 2 env I_MPI_FABRICS=ofi FI_PROVIDER=tcp FI_TCP_IFACE=lo "$PROGRAM" short-jumble ring
+}
 
-    prepare_traffic intelmpi 2
-    FI_PROVIDER=tcp FI_TCP_IFACE=lo traced_by run 2 env I_MPI_FABRICS=ofi "$PROGRAM" ignored-statuses
-    check_rows "${CHECK[@]}" --lenient
+@test "12 ranks, whose communicators take each library's other encodings" {
+    local library
+    for library in openmpi4 mpich4 mpich5 intelmpi; do
+        prepare_traffic "$library" 12
+        # As on a large job, Open MPI then keeps no descriptor of a peer until it is contacted.
+        exact run 12 env OMPI_MCA_mpi_add_procs_cutoff=0 "$PROGRAM" communicators
+    done
 }
 
 @test "the checker notices a wrong value, a missing row, a changed layout and a wrong summary" {

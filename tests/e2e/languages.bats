@@ -35,16 +35,21 @@ speaks() {
 @test "Intel MPI: C++ and Fortran" { speaks intelmpi c++ mpif.h mpi; }
 @test "standard ABI: C++" { speaks abi c++; }
 
-@test "mpi4py, found by the name of its script" {
+# Debian's mpi4py is built for Open MPI 4, whose ABI Open MPI 5 keeps.
+speaks_python() {
     need python:mpi4py
-    state_rows openmpi4
+    state_rows "$1"
     local script=a_script_with_a_long_name_$SRANDOM.py
     cp "$ROOT/tests/programs/same_python.py" "$script"
     start_tracer attach "$script" -o out
-    start_job /usr/bin/python3 "$script"
+    start_job env LD_LIBRARY_PATH="$(dirname "$(mpi_library_file "$1")")" /usr/bin/python3 "$script"
     finish "$JOB"
     finish "$TRACER"
     check_rows out 2 --another-run
     no_alarm
-    works openmpi4 mpi4py
+    assert_grep "on Open MPI v${1#openmpi}" tracer.err
+    works "$1" mpi4py
 }
+
+@test "Open MPI 4: mpi4py, found by the name of its script" { speaks_python openmpi4; }
+@test "Open MPI 5: mpi4py" { speaks_python openmpi5; }

@@ -186,13 +186,15 @@ static int length_from(unsigned random)
 }
 
 /* Messages of all sizes, early and late, whose receives ignore their status and have room for more. */
-static void jumble(void)
+static void jumble_for(unsigned rounds)
 {
     static char big[2][1 << 18];
     MPI_Request request;
 
-    for (unsigned round = 0; round < 1200; round++) {
-        unsigned own = scramble(round, c->rank), theirs = scramble(round, c->previous);
+    for (unsigned round = 0; round < rounds; round++) {
+        /* Now and then the same message comes several times. */
+        unsigned seed = round % 40 < 8 ? round / 40 * 40 : round;
+        unsigned own = scramble(seed, c->rank), theirs = scramble(seed, c->previous);
         int source = own & 1 << 20 ? MPI_ANY_SOURCE : c->previous, tag = own & 1 << 21 ? MPI_ANY_TAG : 1;
         struct row send = sent(c, c->next, 1, of(length_from(own), 1));
         struct row receive = uncertain(received(c, c->previous, 1, of(length_from(theirs), 1)));
@@ -209,6 +211,16 @@ static void jumble(void)
         CALL(Recv, (big[1], sizeof *big, MPI_CHAR, source, tag, c->handle, MPI_STATUS_IGNORE), receive);
         WAIT(&request);
     }
+}
+
+static void jumble(void)
+{
+    jumble_for(1200);
+}
+
+static void short_jumble(void)
+{
+    jumble_for(100);
 }
 
 /* The two ranks meet through a port. */
@@ -238,9 +250,19 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } scenes[] = {
-        {"ring", ring},           {"huge", huge},       {"slow", slow},           {"leak", leak},
-        {"overwrite", overwrite}, {"release", release}, {"children", children},   {"desert", desert},
-        {"hang", hang},           {"ports", ports},     {"threshold", threshold}, {"jumble", jumble},
+        {"ring", ring},
+        {"huge", huge},
+        {"slow", slow},
+        {"leak", leak},
+        {"overwrite", overwrite},
+        {"release", release},
+        {"children", children},
+        {"desert", desert},
+        {"hang", hang},
+        {"ports", ports},
+        {"threshold", threshold},
+        {"jumble", jumble},
+        {"short-jumble", short_jumble},
     };
 
     MPI_Init(&argc, &argv);

@@ -100,7 +100,6 @@ static void fill_slot(struct rank *rank)
     const struct settings *settings = rank->tracer->settings;
     const struct variables *variables = &rank->home->variables;
     const struct library *library = rank->library.library;
-    const char *fabrics = process_getenv(&rank->tracee.process, "I_MPI_FABRICS");
     struct range code = {rank->library.code_start, rank->library.code_end};
     struct slot *slot = rank->channel.slot;
 
@@ -108,8 +107,7 @@ static void fill_slot(struct rank *rank)
     slot->layout = library->learned.layout;
     if (slot->layout.abi == ABI_UNKNOWN && variables->abi)
         abi_describe(&slot->layout, variables->abi);
-    /* Over this fabric, the request that Intel MPI freed last is not the receive's. */
-    slot->misleading = fabrics && !strcmp(fabrics, "ofi");
+    slot->needs_proof = strstr(library->learned.version, "Intel") != NULL;
     if (library->survey.is_library && library->survey.has_fortran)
         rank->sites.own_binding = code;
     else if (library->survey.is_library)

@@ -32,6 +32,21 @@ void make_early_objects(void)
          about(HANDLE(early.window)));
     CALL(Irecv, (cells, 1, MPI_INT, early.ring.previous, 77, early.ring.handle, &early.pending),
          later(received(&early.ring, early.ring.previous, 77, of(1, 4))));
+    CALL(Recv_init, (in, 9, early.vector, MPI_ANY_SOURCE, 78, c->handle, &early.persistent[0]),
+         received(c, -1, 78, NOTHING));
+    CALL(Send_init, (out, 5, early.vector, c->next, 78, c->handle, &early.persistent[1]),
+         empty(sent(c, c->next, 78, NOTHING)));
+}
+
+static void use_early_persistent(const struct comm *c)
+{
+    for (int round = 0; round < 2; round++) {
+        CALL(Startall, (2, early.persistent), later(received(c, c->previous, 78, of(5, 24))),
+             later(sent(c, c->next, 78, of(5, 24))));
+        CALL(Waitall, (2, early.persistent, MPI_STATUSES_IGNORE), completes(2));
+    }
+    for (int i = 0; i < 2; i++)
+        CALL(Request_free, (&early.persistent[i]), about(0));
 }
 
 void free_early_objects(void)
@@ -41,6 +56,7 @@ void free_early_objects(void)
 
     CALL(Send, (out, 1, MPI_INT, c->next, 77, c->handle), sent(c, c->next, 77, of(1, 4)));
     WAIT(&early.pending);
+    use_early_persistent(&early.reversed);
     CALL(Win_free, (&early.window), window);
     MPI_Type_free(&early.vector);
     use_and_free(&early.ring.handle);
@@ -115,6 +131,11 @@ void communicators(void)
 
     for (int shift = 0; shift < 6; shift++) {
         MAKE(Comm_split, MPI_COMM_WORLD, 0, ((world.rank ^ shift / 2) + shift) % world.size);
+        use_and_free(&handle);
+    }
+    /* A range, a stride, and blocks at a stride. */
+    for (int block = world.size / 2; block; block /= 2) {
+        MAKE(Comm_split, MPI_COMM_WORLD, world.rank / block % 2, 0);
         use_and_free(&handle);
     }
     MAKE(Comm_split, MPI_COMM_WORLD, world.rank ? 1 : MPI_UNDEFINED, 0);

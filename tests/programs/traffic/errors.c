@@ -1,6 +1,28 @@
 /* A call that returns an error has a row, but no message. */
 #include "traffic.h"
 
+/* MPI_ERR_IN_STATUS: the first receive is good and the second is not. */
+static void truncated_among_others(const struct comm *c)
+{
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    int done;
+
+    /* The MPICH family gives Waitall's error to one of these. */
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    CALL(Irecv, (in, 9, MPI_INT, c->previous, 9, c->handle, &requests[0]),
+         later(received(c, c->previous, 9, of(8, 4))));
+    CALL(Irecv, (in + 64, 2, MPI_INT, c->previous, 10, c->handle, &requests[1]),
+         later(received(c, c->previous, 10, NOTHING)));
+    for (int tag = 9; tag <= 10; tag++)
+        CALL(Send, (out, 8, MPI_INT, c->next, tag, c->handle), sent(c, c->next, tag, of(8, 4)));
+    POLL(Request_get_status, (requests[0], &done, statuses), done, about(0));
+    FAILS(Waitall, (2, requests, statuses), completes(2));
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+}
+
 void errors(void)
 {
     MPI_Request request;
@@ -28,6 +50,7 @@ void errors(void)
     CALL(Isend, (out, 8, MPI_INT, c->next, 7, handle, &request), later(sent(c, c->next, 7, of(8, 4))));
     FAILS(Recv, (in, 2, MPI_INT, c->previous, 7, handle, &status), received(c, c->previous, 7, NOTHING));
     WAIT(&request);
+    truncated_among_others(c);
     pass_around(c, 8, MPI_INT, 4);
     MPI_Comm_free(&handle);
 }

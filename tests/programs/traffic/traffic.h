@@ -6,7 +6,7 @@
 struct early {
     struct comm reversed, half, inter, ring;
     MPI_Datatype vector; /* 24 bytes in an extent of 32 */
-    MPI_Request pending;
+    MPI_Request pending, persistent[2];
     MPI_Win window;
 };
 
