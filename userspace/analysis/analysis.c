@@ -161,9 +161,12 @@ void analysis_event(struct analysis *analysis, const struct mpitrace_event *even
     if (event->kind <= MPITRACE_GAP) {
         uint32_t site = site_groups_find(&analysis->lines, analysis->results->job, event->site);
         uint32_t comm = comm_of(analysis, event);
-        rank_times_event(analysis->times, event);
-        misuse_event(analysis->misuse, event, site);
-        links_event(analysis->links, event);
+        if (event->kind != MPITRACE_DONE)
+            rank_times_event(analysis->times, event);
+        if (!event->role || event->role == MPITRACE_COLLECTIVE || event->flags & MPITRACE_LEAKED)
+            misuse_event(analysis->misuse, event, site);
+        if (event->role && !(event->flags & MPITRACE_PENDING))
+            links_event(analysis->links, event);
         if (shown && event->kind != MPITRACE_GAP)
             profile_event(analysis->profile, event, site, comm);
         if (analysis->waits)

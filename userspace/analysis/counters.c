@@ -80,10 +80,10 @@ static void close_step(struct counters *self, int32_t rank, bool idle_follows)
 static void count_call(struct counters *self, const struct mpitrace_event *event)
 {
     struct rank_counters *own = &self->ranks[event->rank];
-    int64_t step = event->exit_ns / self->step_ns;
 
     if (event->send.bytes > 0 && (event->role == MPITRACE_SEND || event->role == MPITRACE_COLLECTIVE)) {
-        if (step > own->step || own->bytes == 0) {
+        if (own->bytes == 0 || event->exit_ns >= (own->step + 1) * self->step_ns) {
+            int64_t step = event->exit_ns / self->step_ns;
             close_step(self, event->rank, step > own->step + 1);
             own->step = step;
         }

@@ -44,6 +44,7 @@ struct call {
 struct end {
     struct end *next;
     struct call *waiter;
+    struct channel *channel;   /* in which a receive is queued */
     int64_t enter_ns, exit_ns; /* of the call that posted it */
     int64_t done_ns;           /* NEVER while it is open */
     int64_t bytes, transfer_ns;

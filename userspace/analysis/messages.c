@@ -13,6 +13,8 @@ struct channel {
     int32_t src, dst, tag;
     uint64_t key;
     struct channel *next; /* with the same destination */
+    /* For each role, the one that was posted to after it last time. */
+    struct channel *followers[2];
 };
 
 struct inbox {
@@ -25,6 +27,7 @@ struct messages {
     struct message_hooks hooks;
     struct pool pool;
     struct map channels;
+    struct channel *last[2]; /* that was posted to, for each role */
     VEC(struct inbox) inboxes;
     VEC(struct channel *) stalled;
     size_t unknown; /* wildcards that have ended without a source or tag */
@@ -61,22 +64,39 @@ static uint64_t hash_of(uint64_t key, int32_t src, int32_t dst, int32_t tag)
     return map_mix(map_mix(key, (uint32_t)tag), table_key((uint32_t)src, (uint32_t)dst));
 }
 
-static struct channel *channel_of(struct messages *messages, const struct end *end)
+static struct channel *find_channel(struct messages *messages, uint64_t key, int32_t src, int32_t dst,
+                                    int32_t tag)
 {
-    int32_t src = end->role == MPITRACE_SEND ? end->rank : end->peer;
-    int32_t dst = end->role == MPITRACE_SEND ? end->peer : end->rank;
-    uint64_t key = key_of(messages, end), hash = hash_of(key, src, dst, end->tag);
+    uint64_t hash = hash_of(key, src, dst, tag);
     struct channel *channel = map_get_pointer(&messages->channels, hash);
 
     if (!channel) {
         struct inbox *inbox = TABLE_AT(messages->inboxes, dst);
         channel = pool_take(&messages->pool, sizeof *channel);
         *channel = (struct channel){
-            .inexact = !key, .src = src, .dst = dst, .tag = end->tag, .key = key, .next = inbox->channels};
+            .inexact = !key, .src = src, .dst = dst, .tag = tag, .key = key, .next = inbox->channels};
         inbox->channels = channel;
         map_put_pointer(&messages->channels, hash, channel);
     }
     return channel;
+}
+
+/* Programs repeat themselves, and with many ranks each look into the map misses the cache. */
+static struct channel *channel_of(struct messages *messages, const struct end *end)
+{
+    bool sends = end->role == MPITRACE_SEND;
+    int32_t src = sends ? end->rank : end->peer, dst = sends ? end->peer : end->rank;
+    uint64_t key = key_of(messages, end);
+    struct channel *last = messages->last[sends], *channel = last ? last->followers[sends] : NULL;
+
+    if (!channel || channel->src != src || channel->dst != dst || channel->tag != end->tag ||
+        channel->key != key) {
+        channel = find_channel(messages, key, src, dst, end->tag);
+        if (last)
+            last->followers[sends] = channel;
+    }
+    __builtin_prefetch(channel->followers[sends]);
+    return messages->last[sends] = channel;
 }
 
 static void give_up(struct messages *messages, struct end *end)
@@ -239,7 +259,7 @@ static void advance(struct messages *messages, struct channel *channel, bool for
 
 static void insert_receive(struct messages *messages, struct end *recv)
 {
-    struct channel *channel = channel_of(messages, recv);
+    struct channel *channel = recv->channel = channel_of(messages, recv);
     struct end **link = &channel->recvs.first;
 
     if (!*link || channel->recvs.last->order < recv->order) {
@@ -291,7 +311,7 @@ void messages_done(struct messages *messages, struct end *end)
             channel_of(messages, end)->shaken = true;
     } else if (!end->wildcard) {
         if (end->role == MPITRACE_RECV)
-            advance(messages, channel_of(messages, end), false);
+            advance(messages, end->channel, false);
     } else if (is_unknown(end) && !(end->flags & NO_MESSAGE)) {
         messages->unknown++;
     } else {
@@ -373,9 +393,11 @@ static void infer_sources(struct messages *messages, int64_t reached_ns)
 /* A program that counts its tags up would otherwise fill the memory with channels. */
 static void sweep(struct messages *messages)
 {
+    memset(messages->last, 0, sizeof messages->last);
     for (size_t rank = 0; rank < messages->inboxes.count; rank++) {
         for (struct channel **link = &messages->inboxes.at[rank].channels, *channel; (channel = *link);) {
             if (channel->sends.first || channel->recvs.first || channel->stalled || channel->shaken) {
+                memset(channel->followers, 0, sizeof channel->followers);
                 link = &channel->next;
                 continue;
             }

@@ -2,9 +2,12 @@
 
 #include "analysis/tables.h"
 
+#define RECENT 256
+
 struct profile {
     struct results *results;
     struct map site_places;
+    uint32_t recent[RECENT]; /* some of those places, which are quicker to look at */
     VEC(struct call_stats) comms;
 };
 
@@ -16,14 +19,25 @@ struct profile *profile_new(struct results *results)
     return profile;
 }
 
-static struct site_result *site_of(struct profile *profile, uint32_t site, uint16_t function)
+static struct site_result *find_site(struct profile *profile, uint32_t site, uint16_t function)
 {
     struct site_result *entry =
         TABLE_ENTRY(profile->results->sites, profile->site_places, table_key(site, function));
 
     entry->site = site;
     entry->function = function;
+    profile->recent[(site + function) % RECENT] = (uint32_t)(entry - profile->results->sites.at);
     return entry;
+}
+
+static inline struct site_result *site_of(struct profile *profile, uint32_t site, uint16_t function)
+{
+    struct site_result *sites = profile->results->sites.at;
+    uint32_t place = profile->recent[(site + function) % RECENT];
+
+    if (sites && sites[place].site == site && sites[place].function == function)
+        return &sites[place];
+    return find_site(profile, site, function);
 }
 
 static void add_time(struct call_stats *stats, int64_t ns)

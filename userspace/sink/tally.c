@@ -1,6 +1,7 @@
 /*
- * Which side counts a message depends on which ranks were traced, and that is known only at the end. So both
- * sides are gathered. A root's share of a collective is gathered once, and spread over the members last.
+ * Which side counts a message depends on which ranks were traced, and that is known only at the end. So a
+ * receive is gathered too, until its sender is known to be traced. A root's share of a collective is gathered
+ * once, and spread over the members last.
  */
 #include "sink/tally.h"
 
@@ -17,6 +18,7 @@ enum side {
 struct flow {
     enum side side;
     uint32_t comm;
+    uint32_t follower; /* the flow that came next last time */
     struct job_pair pair;
 };
 
@@ -24,6 +26,7 @@ struct tally {
     const struct job *job;
     VEC(struct flow) flows;
     struct map index;
+    size_t last; /* the flow of the latest message */
 };
 
 struct tally *tally_new(const struct job *job)
@@ -67,6 +70,31 @@ static uint64_t pair_key(int32_t src, int32_t dst)
     return (uint64_t)src << 32 | (uint32_t)dst;
 }
 
+static bool is_traced(const struct job *job, int32_t rank)
+{
+    return (size_t)rank < job->ranks.count && job->ranks.at[rank].traced;
+}
+
+/* Programs repeat themselves, and with many ranks each look into the index misses the cache. */
+static struct flow *flow_of(struct tally *tally, enum side side, uint32_t comm, int32_t src, int32_t dst)
+{
+    struct flow *flow = tally->flows.count ? &tally->flows.at[tally->flows.at[tally->last].follower] : NULL;
+
+    if (!flow || flow->pair.src != src || flow->pair.dst != dst || flow->side != side || flow->comm != comm) {
+        uint64_t key = map_mix(pair_key(src, dst), (uint64_t)comm << 8 | side);
+        uint64_t found = map_get(&tally->index, key);
+        if (!found) {
+            *VEC_PUSH(tally->flows) = (struct flow){side, comm, 0, {.src = src, .dst = dst}};
+            map_put(&tally->index, key, found = tally->flows.count);
+        }
+        tally->flows.at[tally->last].follower = (uint32_t)(found - 1);
+        flow = &tally->flows.at[found - 1];
+    }
+    tally->last = (size_t)(flow - tally->flows.at);
+    __builtin_prefetch(&tally->flows.at[flow->follower]);
+    return flow;
+}
+
 static void count_message(struct tally *tally, const struct mpitrace_event *event, enum side side,
                           int32_t src, int32_t dst)
 {
@@ -76,13 +104,7 @@ static void count_message(struct tally *tally, const struct mpitrace_event *even
     /* A receive that was never seen to end is no sign that anything was sent. */
     if (src < 0 || dst < 0 || (unended && !outward))
         return;
-    uint32_t comm = side == SENT || side == RECEIVED ? 0 : event->comm;
-    uint64_t key = map_mix(pair_key(src, dst), (uint64_t)comm << 8 | side);
-    uint64_t found = map_get(&tally->index, key);
-    if (!found) {
-        *VEC_PUSH(tally->flows) = (struct flow){side, comm, {.src = src, .dst = dst}};
-        map_put(&tally->index, key, found = tally->flows.count);
-    }
+    struct flow *flow = flow_of(tally, side, side == SENT || side == RECEIVED ? 0 : event->comm, src, dst);
     int64_t length = outward ? event->send.bytes : event->recv.bytes;
     uint64_t bytes = length > 0 ? (uint64_t)length : 0;
     int64_t end_ns = event->kind == MPITRACE_DONE && !unended ? event->done_ns : event->exit_ns;
@@ -98,7 +120,7 @@ static void count_message(struct tally *tally, const struct mpitrace_event *even
                            .min_gbps = gbps,
                            .max_gbps = gbps,
                            .sum_gbps = gbps};
-    add_pair(&tally->flows.at[found - 1].pair, &one);
+    add_pair(&flow->pair, &one);
 }
 
 void tally_event(struct tally *tally, const struct mpitrace_event *event)
@@ -111,6 +133,8 @@ void tally_event(struct tally *tally, const struct mpitrace_event *event)
     int32_t me = event->rank, root = class == CLASS_BCAST ? event->gsrc : event->gdst;
     bool is_root = event->flags & MPITRACE_ROOT || root == me;
 
+    if (event->role == MPITRACE_RECV && is_traced(tally->job, event->gsrc))
+        return;
     if (event->role == MPITRACE_SEND)
         count_message(tally, event, SENT, me, event->gdst);
     else if (event->role == MPITRACE_RECV)
@@ -129,11 +153,6 @@ struct sums {
     struct map
         broadcast; /* the pairs that a root has counted: alone, and mixed with the communicator's key */
 };
-
-static bool is_traced(const struct job *job, int32_t rank)
-{
-    return (size_t)rank < job->ranks.count && job->ranks.at[rank].traced;
-}
 
 static void add_sum(struct sums *sums, int32_t src, int32_t dst, const struct job_pair *more)
 {

@@ -67,6 +67,8 @@ static inline uint64_t cursor_unsigned(struct cursor *cursor)
 {
     uint64_t value = 0;
 
+    if (cursor->at < cursor->end && *cursor->at < 0x80)
+        return *cursor->at++;
     for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
         uint8_t byte = *cursor->at++;
         value |= (uint64_t)(byte & 0x7f) << shift;

@@ -58,11 +58,13 @@ static void history_free(struct event_history *history)
 static struct event_lane *lane_of(struct event_history *history, const struct mpitrace_event *event)
 {
     uint64_t key = (uint64_t)(uint32_t)event->rank << 8 | (event->kind > MPITRACE_DONE ? event->kind : 0);
-    uint64_t found = map_get(&history->lane_index, key);
 
-    if (found)
-        return &history->lanes.at[found - 1];
-    map_put(&history->lane_index, key, history->lanes.count + 1);
+    if (history->lanes.count && history->lane_key == key)
+        return &history->lanes.at[history->lane - 1];
+    history->lane_key = key;
+    if ((history->lane = map_get(&history->lane_index, key)))
+        return &history->lanes.at[history->lane - 1];
+    map_put(&history->lane_index, key, history->lane = history->lanes.count + 1);
     struct event_lane *lane = VEC_PUSH(history->lanes);
     lane->clock_ns = (uint64_t)history->last.exit_ns;
     return lane;
@@ -173,18 +175,27 @@ static void put_changes(struct bytes *out, const struct mpitrace_event *base,
 
 static void take_changes(struct cursor *in, struct mpitrace_event *event)
 {
-    uint64_t mask = cursor_unsigned(in);
-
-    if (!mask)
-        return;
-#define FIELD(name)                                                                                          \
-    if (mask & 1)                                                                                            \
-        event->name = (__typeof__(event->name))((uint64_t)event->name + cursor_signed(in));                  \
-    mask >>= 1;
-    EVENT_FIELDS(FIELD)
+#define FIELD(name) {offsetof(struct mpitrace_event, name), sizeof event->name},
+    static const struct {
+        uint8_t offset, bytes;
+    } places[] = {EVENT_FIELDS(FIELD)};
 #undef FIELD
-    for (; mask; mask &= mask - 1) /* fields of a later release */
-        cursor_signed(in);
+
+    for (uint64_t mask = cursor_unsigned(in); mask; mask &= mask - 1) {
+        size_t bit = (size_t)__builtin_ctzll(mask);
+        uint64_t change = cursor_signed(in);
+        if (bit >= COUNT_OF(places)) /* a field of a later release */
+            continue;
+        void *field = (char *)event + places[bit].offset;
+        if (places[bit].bytes == 4)
+            *(uint32_t *)field += (uint32_t)change;
+        else if (places[bit].bytes == 8)
+            *(uint64_t *)field += change;
+        else if (places[bit].bytes == 2)
+            *(uint16_t *)field += (uint16_t)change;
+        else
+            *(uint8_t *)field += (uint8_t)change;
+    }
 }
 
 bool event_encoder_add(struct event_encoder *encoder, const struct mpitrace_event *event)

@@ -29,6 +29,7 @@ struct event_history {
     struct mpitrace_event last;
     VEC(struct event_lane) lanes;
     struct map lane_index;
+    uint64_t lane_key, lane; /* the entry of lane_index that was last used */
 };
 
 /* Each starts as all zeroes. */
