@@ -219,8 +219,8 @@ def check_pair(pair, messages, hosts):
     start = min(row.TimeStamp for row in rows)
     end = max(row.TimeStamp + (row.Call if row.Elapse == NEVER else row.Elapse) for row in rows)
     want = Pair(hosts[pair.SRC], pair.SRC, hosts[pair.DST], pair.DST, start, end - start, len(sizes),
-                sum(sizes), max(sizes), min(sizes), sum(sizes) // len(sizes), max(rates), min(rates), pair.Avg_bw,
-                sum(rates) / len(rates))
+                sum(sizes), max(sizes), min(sizes), sum(sizes) // len(sizes), max(rates), min(rates),
+                pair.Avg_bw, sum(rates) / len(rates))
     for name, got, value in zip(SUMMARY_COLUMNS, pair, want):
         slack = 3 * STEP if name in ("Start", "Elapse") else 0.0011 if "w" in name else None
         if got != value if slack is None else abs(got - value) > slack:

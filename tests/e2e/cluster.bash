@@ -77,15 +77,15 @@ daemon() {
     disown
 }
 
-# log_in USER: sets LOGIN, so that "${LOGIN[@]}" COMMAND... becomes that command, run by USER on the login node.
+# log_in USER [NAME=VALUE...]: sets LOGIN, so that "${LOGIN[@]}" COMMAND... is run by USER on the login node.
 log_in() {
     enter login
-    LOGIN=("${ENTER[@]}" setpriv --reuid "$1" --regid "$1" --clear-groups env -i --default-signal=INT,QUIT "HOME=$CLUSTER/home/$1"
-        PATH=/usr/local/bin:/usr/bin:/bin TMPDIR=/var/tmp "SLURM_CONF=$CLUSTER/slurm.conf")
+    LOGIN=("${ENTER[@]}" setpriv --reuid "$1" --regid "$1" --clear-groups env -i "HOME=$CLUSTER/home/$1"
+        PATH=/usr/local/bin:/usr/bin:/bin TMPDIR=/var/tmp "SLURM_CONF=$CLUSTER/slurm.conf" "${@:2}")
 }
 
 start_cluster() {
-    local host number=0 first
+    local host first
     need root ip /usr/sbin/sshd ssh sudo
     PATH=$PATH:/usr/sbin
     CLUSTER=$WORK/cluster
@@ -106,7 +106,7 @@ start_cluster() {
         wait_for test -e "$CLUSTER/$host.up"
         HOST_PID[$host]=$(descendants "${HOST_PID[$host]}" | sed -n 1p)
         on login ip link add "to-$host" up master switch type veth peer name eth0 netns "${HOST_PID[$host]}"
-        on "$host" ip -batch - <<<"addr add 10.77.0.$((++number))/24 dev eth0"$'\nlink set eth0 up'
+        on "$host" ip -batch - <<<"addr add 10.77.0.${host#n}/24 dev eth0"$'\nlink set eth0 up'
     done
     log_in alice
 }

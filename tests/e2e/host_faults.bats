@@ -127,8 +127,7 @@ n3_is_named_and_the_rest_kept() {
 }
 
 @test "under sudo, ssh runs as the caller, and the hostfile is read as the caller" {
-    log_in root
-    LOGIN+=("SUDO_UID=$BOB" "SUDO_GID=$BOB")
+    log_in root "SUDO_UID=$BOB" "SUDO_GID=$BOB"
     printf '#!/bin/sh\nid -u >uid\n' >not-ssh
     chmod +x not-ssh
     run -1 "${LOGIN[@]}" mpitrace-bpf stuck x --hosts n1 --ssh ./not-ssh

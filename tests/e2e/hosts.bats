@@ -109,7 +109,7 @@ run_takes_its_own() {
 @test "with --follow each job gets its summary and its folder, and settings reach the hosts as text" {
     local folder=$'/var/tmp/o u\'t;$(touch x)' rounds
     JOB_HOSTS="n1 n2" cluster_job openmpi4 ring
-    LOGIN+=(MPITRACER_LOG_PREFIX=mine)
+    log_in alice MPITRACER_LOG_PREFIX=mine
     lead attach "$NAME" --hosts n1,n2,first --follow --gather -o "$folder"
     assert_grep '(first|n1) is the same host as (n1|first)' tracer.err
     for rounds in 1 2; do
@@ -160,7 +160,7 @@ run_takes_its_own() {
     lead attach "$NAME" --hosts n2 --last 5 --stuck-after 0.5 -o out
     kill -USR1 "$TRACER"
     wait_for grep -q 'n2: the flight recorder wrote.*SIGUSR1' tracer.err
-    wait_for grep -q 'n2: .*3 in MPI_Recv from rank 0' tracer.out tracer.err
+    wait_for grep -q 'n2: .*3 in MPI_Recv from rank 0' tracer.out
     stop_tracer
 }
 

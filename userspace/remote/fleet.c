@@ -162,7 +162,7 @@ static void connect_to(struct fleet *fleet, struct link *link)
     link->heard_ns = clock_now_ns();
     if (err)
         log_error(
-            "%s: cannot start there: %s here. Each host takes a process and up to three descriptors; see "
+            "%s: cannot start there: %s here. Each host takes a process and up to four descriptors; see "
             "`ulimit -u -n`",
             link->host, strerror(-err));
 }

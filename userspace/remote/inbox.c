@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,8 +19,9 @@
 /* What one host is sending. A file is written under another name, so that it appears whole or not at all. */
 struct arrival {
     struct inbox_job *job;
-    char *draft; /* NULL while nothing is being kept */
-    char *name;  /* NULL for a digest */
+    bool is_open;
+    char *name; /* NULL for a digest, which stays in memory */
+    char draft[64];
     int fd, err;
     int64_t bytes, expected, changed_ns;
 };
@@ -44,11 +46,7 @@ bool inbox_open(struct inbox *inbox)
     if (!open_folder(inbox, &folder))
         return false;
     safe_dir_close(&folder);
-    inbox->scratch = alloc_printf("%s/mpitrace-bpf.XXXXXX", getenv("TMPDIR") ?: "/tmp");
-    if (mkdtemp(inbox->scratch))
-        return true;
-    log_error("cannot make the folder %s: %s. Name another place in TMPDIR", inbox->scratch, strerror(errno));
-    return false;
+    return true;
 }
 
 /* As on a host, a second job gets a subfolder. */
@@ -81,29 +79,24 @@ static struct inbox_job *job_of(struct inbox *inbox, const char *key)
     return job;
 }
 
-static int folder_of(const struct arrival *arrival)
+static void begin(struct arrival *arrival, int fd, int64_t expected)
 {
-    return arrival->name ? arrival->job->folder.fd : AT_FDCWD;
-}
-
-static void begin_draft(struct arrival *arrival, char *draft, int64_t expected)
-{
-    arrival->draft = draft;
-    arrival->fd = openat(folder_of(arrival), draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    arrival->err = arrival->fd < 0 ? -errno : 0;
+    arrival->is_open = true;
+    arrival->fd = fd;
+    arrival->err = fd < 0 ? -errno : 0;
     arrival->bytes = 0;
     arrival->expected = expected;
 }
 
-static void drop_draft(struct arrival *arrival)
+static void drop(struct arrival *arrival)
 {
-    if (arrival->draft) {
+    if (arrival->is_open)
         io_close(&arrival->fd);
-        unlinkat(folder_of(arrival), arrival->draft, 0);
-    }
-    free(arrival->draft);
+    if (arrival->name)
+        unlinkat(arrival->job->folder.fd, arrival->draft, 0);
     free(arrival->name);
-    arrival->draft = arrival->name = NULL;
+    arrival->name = NULL;
+    arrival->is_open = false;
 }
 
 static void begin_digest(struct inbox *inbox, struct link *link, struct arrival *arrival,
@@ -119,7 +112,7 @@ static void begin_digest(struct inbox *inbox, struct link *link, struct arrival 
         give_folder(inbox, job);
     job->wants_summary |= flags & DIGEST_WANTS_SUMMARY;
     job->rank_0 = flags & DIGEST_HAS_RANK_0 ? link : job->rank_0;
-    begin_draft(arrival, alloc_printf("%s/%zu", inbox->scratch, inbox->digests++), LARGEST_DIGEST);
+    begin(arrival, memfd_create("digest", MFD_CLOEXEC), LARGEST_DIGEST);
 }
 
 static bool is_trace_name(const char *name)
@@ -145,8 +138,11 @@ static void begin_file(struct inbox *inbox, struct link *link, struct arrival *a
         arrival->job->gathered++; /* the folder is shared, and this is the very file */
     } else if (arrival->job->folder.path) {
         arrival->name = alloc_string(name);
-        begin_draft(arrival,
-                    alloc_printf(".mpitrace-%u-%td", inbox->fleet->session, arrival - inbox->arrivals), size);
+        snprintf(arrival->draft, sizeof arrival->draft, ".mpitrace-%u-%td", inbox->fleet->session,
+                 arrival - inbox->arrivals);
+        begin(arrival,
+              openat(arrival->job->folder.fd, arrival->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666),
+              size);
     }
 }
 
@@ -159,34 +155,36 @@ static bool is_being_written(int folder, const char *name)
     return locked;
 }
 
-static void end_draft(struct inbox *inbox, struct link *link, struct arrival *arrival)
+/* NULL, or why not. */
+static const char *put_in_place(struct arrival *arrival)
 {
-    int err = arrival->err, folder = folder_of(arrival);
+    int folder = arrival->job->folder.fd, fd = arrival->fd;
 
-    if (!err && arrival->name && arrival->bytes != arrival->expected)
-        err = -ENODATA;
-    if (arrival->fd >= 0 && close(arrival->fd) && !err)
-        err = -errno;
+    if (arrival->err)
+        return strerror(-arrival->err);
+    if (arrival->bytes != arrival->expected)
+        return "it came short";
+    if (is_being_written(folder, arrival->name))
+        return "another tracer is writing a file of that name";
     arrival->fd = -1;
-    if (!err && arrival->name && is_being_written(folder, arrival->name))
-        err = -EBUSY;
-    if (!err && arrival->name && renameat(folder, arrival->draft, folder, arrival->name))
-        err = -errno;
-    if (err) {
-        log_error("%s: cannot keep %s in %s: %s. That host still has its files", link->host,
-                  arrival->name ?: "its part of the summary",
-                  arrival->name ? arrival->job->folder.path : inbox->scratch,
-                  err == -ENODATA ? "it came short"
-                  : err == -EBUSY ? "another tracer is writing a file of that name"
-                                  : strerror(-err));
+    return close(fd) || renameat(folder, arrival->draft, folder, arrival->name) ? strerror(errno) : NULL;
+}
+
+static void end(struct inbox *inbox, struct link *link, struct arrival *arrival)
+{
+    const char *why = arrival->name ? put_in_place(arrival) : arrival->err ? strerror(-arrival->err) : NULL;
+
+    if (why) {
+        log_error("%s: cannot keep %s here: %s. That host still has its files", link->host,
+                  arrival->name ?: "its part of the summary", why);
         inbox->failed = true;
     } else if (arrival->name) {
         arrival->job->gathered++;
     } else {
-        *VEC_PUSH(arrival->job->digests) = arrival->draft;
-        arrival->draft = NULL;
+        *VEC_PUSH(arrival->job->digests) = arrival->fd;
+        arrival->fd = -1;
     }
-    drop_draft(arrival);
+    drop(arrival);
 }
 
 static void settle_origin(struct inbox *inbox, struct link *link, const struct wire_message *message)
@@ -219,7 +217,7 @@ void inbox_receive(void *context, struct link *link, const struct wire_message *
 
     /* A host may begin a job while it sends an earlier one's file. */
     if (message->kind != WIRE_DATA && message->kind != WIRE_BEGUN && message->kind != WIRE_ORIGIN)
-        drop_draft(arrival);
+        drop(arrival);
     if (message->kind == WIRE_BEGUN) {
         struct inbox_job *job = job_of(inbox, message->data);
         *VEC_PUSH(job->awaited) = link;
@@ -232,9 +230,9 @@ void inbox_receive(void *context, struct link *link, const struct wire_message *
         begin_digest(inbox, link, arrival, message);
     } else if (message->kind == WIRE_FILE) {
         begin_file(inbox, link, arrival, message);
-    } else if (message->kind == WIRE_DATA && arrival->draft && !message->bytes) {
-        end_draft(inbox, link, arrival);
-    } else if (message->kind == WIRE_DATA && arrival->draft && !arrival->err) {
+    } else if (message->kind == WIRE_DATA && arrival->is_open && !message->bytes) {
+        end(inbox, link, arrival);
+    } else if (message->kind == WIRE_DATA && arrival->is_open && !arrival->err) {
         arrival->bytes += (int64_t)message->bytes;
         arrival->err = arrival->bytes > arrival->expected
                            ? -EFBIG
@@ -258,7 +256,7 @@ struct inbox_job *inbox_take_ended(struct inbox *inbox, int64_t settle_ns)
             continue;
         for (struct arrival *at = inbox->arrivals; at < inbox->arrivals + inbox->fleet->count; at++) {
             if (at->job == job) {
-                drop_draft(at);
+                drop(at);
                 at->job = NULL;
             }
         }
@@ -270,10 +268,8 @@ struct inbox_job *inbox_take_ended(struct inbox *inbox, int64_t settle_ns)
 
 void inbox_job_free(struct inbox_job *job)
 {
-    VEC_EACH (path, job->digests) {
-        unlink(*path);
-        free(*path);
-    }
+    VEC_EACH (fd, job->digests)
+        close(*fd);
     VEC_FREE(job->digests);
     VEC_FREE(job->awaited);
     safe_dir_close(&job->folder);
@@ -284,12 +280,9 @@ void inbox_job_free(struct inbox_job *job)
 void inbox_close(struct inbox *inbox)
 {
     for (size_t i = 0; inbox->arrivals && i < inbox->fleet->count; i++)
-        drop_draft(&inbox->arrivals[i]);
+        drop(&inbox->arrivals[i]);
     VEC_EACH (job, inbox->jobs)
         inbox_job_free(*job);
     VEC_FREE(inbox->jobs);
-    if (inbox->scratch)
-        rmdir(inbox->scratch);
-    free(inbox->scratch);
     free(inbox->arrivals);
 }

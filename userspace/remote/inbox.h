@@ -7,7 +7,7 @@
 struct inbox_job {
     char *key;
     VEC(struct link *) awaited; /* hosts that have begun the job, and not ended it */
-    VEC(char *) digests;        /* paths */
+    VEC(int) digests;           /* descriptors */
     struct safe_dir folder;     /* opened with the first digest */
     bool wants_summary;
     struct link *rank_0;
@@ -20,10 +20,9 @@ struct inbox {
     struct fleet *fleet;
     const char *path, *prefix; /* of the folder, and of the logs' names */
 
-    char *scratch; /* a folder for the digests */
     struct arrival *arrivals;
     VEC(struct inbox_job *) jobs;
-    size_t folders, digests;
+    size_t folders;
     bool failed;
 };
 

@@ -60,9 +60,14 @@ static int end_text(struct output *output)
 static void *join(void *context)
 {
     struct joining *joining = context;
+    VEC(char *) paths = {0};
 
-    joining->merge = merge_open((const char *const *)joining->job->digests.at, joining->job->digests.count,
-                                &joining->error);
+    VEC_EACH (fd, joining->job->digests)
+        *VEC_PUSH(paths) = alloc_printf("/proc/self/fd/%d", *fd);
+    joining->merge = merge_open((const char *const *)paths.at, paths.count, &joining->error);
+    VEC_EACH (path, paths)
+        free(*path);
+    VEC_FREE(paths);
     if (joining->merge) {
         struct sink *summary = summary_open(merge_job(joining->merge), &joining->output);
         summary->close(summary);
