@@ -140,7 +140,9 @@ static const struct argp_option gather_options[] = {
     {"gather", GATHER, NULL, 0, "Copy the hosts' logs and recordings here at the end", 0}, {0}};
 
 const struct argp remote_argp = {.options = options, .parser = parse};
-const struct argp remote_gather_argp = {.options = gather_options, .parser = parse_gather};
+static const struct argp_child without_gather[] = {{&remote_argp, 0, NULL, 0}, {0}};
+const struct argp remote_gather_argp = {
+    .options = gather_options, .parser = parse_gather, .children = without_gather};
 
 struct remote_options *remote_options_settle(struct settings *settings)
 {

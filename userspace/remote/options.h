@@ -14,7 +14,7 @@ struct remote_options {
     VEC(char *) arguments; /* the command and its options, as they were typed */
 };
 
-/* Children for a command's argp. They take no input. The second is for commands that write files. */
+/* A command's argp has one of these as a child, without input. The second adds --gather. */
 extern const struct argp remote_argp, remote_gather_argp;
 #define REMOTE_HEADING "Many hosts (this needs no sudo here):"
 

@@ -149,8 +149,7 @@ const struct argp_child *tracing_options(void)
                                                  {&extras_argp, 0, "Between MPI calls:", 3},
                                                  {&flight_argp, 0, "Hangs and the flight recorder:", 2},
                                                  {&stuck_after_argp, 0, NULL, 2},
-                                                 {&remote_argp, 0, REMOTE_HEADING, 5},
-                                                 {&remote_gather_argp, 0, NULL, 5},
+                                                 {&remote_gather_argp, 0, REMOTE_HEADING, 5},
                                                  {0}};
 
     for (size_t i = 0; variable_at(i); i++) {
