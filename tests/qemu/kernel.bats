@@ -7,6 +7,22 @@ setup() {
     common_setup
 }
 
+@test "Open MPI: every row is exact under run" {
+    prepare openmpi4 traffic 2
+    exact run 2 "$PROGRAM"
+}
+
+@test "every thread is seen" {
+    prepare openmpi4 threads 2
+    traced_by run 2 "$PROGRAM"
+    check_rows "${CHECK[@]}" --threads
+}
+
+@test "MPICH: every row is exact under a late attach" {
+    prepare mpich4 traffic 2
+    exact late 2 "$PROGRAM"
+}
+
 @test "doctor finds all that is needed, and which kind of probe to use" {
     assert_match "$(uname -r)" "^$KERNEL_SERIES\."
     run -0 "$MPITRACE" doctor --verbose
@@ -15,22 +31,6 @@ setup() {
     else
         assert_match "$output" 'ok +uprobe_multi for all threads'
     fi
-}
-
-@test "Open MPI: every row is exact under run" {
-    prepare openmpi4 traffic 2
-    exact run 2 "$PROGRAM"
-}
-
-@test "MPICH: every row is exact under a late attach" {
-    prepare mpich4 traffic 2
-    exact late 2 "$PROGRAM"
-}
-
-@test "every thread is seen" {
-    prepare openmpi4 threads 2
-    traced_by run 2 "$PROGRAM"
-    check_rows "${CHECK[@]}" --threads
 }
 
 @test "the files are whole after Ctrl-C, and the job runs on" {
