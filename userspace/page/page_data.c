@@ -2,6 +2,7 @@
  * The shapes and then each track, column by column, as variable-length integers. Requests, messages and the
  * critical path come last: their times are mostly those of calls, and so are stored as places among those.
  */
+#include <assert.h>
 #include <math.h>
 #include <zlib.h>
 
@@ -121,13 +122,17 @@ static void put_at_edge(struct packer *self, struct edges *edges, bool is_end, i
 static void put_anchored_track(struct packer *self, const struct timeline *timeline,
                                const struct track *track)
 {
+    struct edges *own = &self->edges[track->rank];
+
+    assert(own->lane); /* timeline_arrange gives one to each rank that has a track */
     VEC_EACH (span, track->spans)
         put_unsigned(self, span->shape);
     VEC_EACH (span, track->spans)
-        put_at_edge(self, &self->edges[track->rank], false, span->begin);
+        put_at_edge(self, own, false, span->begin);
     VEC_EACH (span, track->spans) {
-        int32_t rank = track->type == TRACK_MESSAGES ? timeline->shapes.at[span->shape].to : track->rank;
-        put_at_edge(self, &self->edges[self->edges[rank].lane ? rank : track->rank], true, span->end);
+        struct edges *end =
+            track->type == TRACK_MESSAGES ? &self->edges[timeline->shapes.at[span->shape].to] : own;
+        put_at_edge(self, end->lane ? end : own, true, span->end);
     }
 }
 
