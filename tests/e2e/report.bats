@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # report on traced jobs, against what the programs planted and measured themselves.
+# shellcheck disable=SC2016  # the variables are jq's
 load report
 
 # blames FUNCTION KIND WAITERS: the planted rank and line come first, with the time that WAITERS ranks lost.
@@ -201,4 +202,17 @@ request_never_completed 1 $(line_of '/* never completed')"
     run -0 "$MPITRACE" diff "$before" "$before"
     assert_match "$output" "The run time is about the same"
     run -2 "$MPITRACE" diff out
+}
+
+@test "on LAMMPS every message and collective is matched, and all waiting is blamed" {
+    local melt=/usr/share/lammps/examples/melt/in.melt
+    need root openmpi4 jq lmp "$melt"
+    mpi_launcher openmpi4 2
+    sed 's/^run.*/run 40/' "$melt" >in.melt
+    trace_job lmp -in in.melt -log none -screen none
+    report out
+    assert_field '[.unmatched_messages, .matching.unmatched_collective_calls, .matching.by_time, .misuse]' '[0,0,0,[]]'
+    assert_field .matching.matched "$(cat out/mpi_trace_[01].log | awk '$2 == "MPI_Send" { n++ } $2 == "MPI_Sendrecv" { n += 0.5 } END { print n }')"
+    assert_true '(([.culprits[].caused_wait_s] | add) - .all.wait_s | fabs) < 1e-6 and (.all.critical_s / .run_s - 1 | fabs) < 0.1'
+    assert_grep 'MPI_Send +.*LAMMPS_NS::CommBrick::forward_comm' report.txt
 }

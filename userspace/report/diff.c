@@ -183,14 +183,28 @@ static void diff_make(struct diff *diff, const struct results *before, const str
     *diff = (struct diff){
         .runs = {before, after},
         .tables = {
-            [OVERALL] = {"overall", "Overall, per rank", "Time"},
-            [FUNCTIONS] = {"functions", "Functions: time per rank, largest change first", "Function", "Calls",
-                           true},
-            [SITES] = {"sites", "Call sites: time per rank", "Site", "Calls", true},
-            [CULPRITS] = {"culprits", "Waiting that a rank caused, per rank of the job", "Rank"},
-            [RANKS] = {"ranks", "Application time of each rank", "Rank"},
-            [ZONES] = {"zones", "Zones: time per rank", "Zone", "Calls"},
-            [PAIRS] = {"pairs", "Traffic between ranks", "Ranks", "Messages", true},
+            [OVERALL] = {.key = "overall", .title = "Overall, per rank", .subject = "Time"},
+            [FUNCTIONS] = {.key = "functions",
+                           .title = "Functions: time per rank, largest change first",
+                           .subject = "Function",
+                           .count_name = "Calls",
+                           .has_bytes = true},
+            [SITES] = {.key = "sites",
+                       .title = "Call sites: time per rank",
+                       .subject = "Site",
+                       .count_name = "Calls",
+                       .has_bytes = true},
+            [CULPRITS] = {.key = "culprits",
+                          .title = "Waiting that a rank caused, per rank of the job",
+                          .subject = "Rank"},
+            [RANKS] = {.key = "ranks", .title = "Application time of each rank", .subject = "Rank"},
+            [ZONES] =
+                {.key = "zones", .title = "Zones: time per rank", .subject = "Zone", .count_name = "Calls"},
+            [PAIRS] = {.key = "pairs",
+                       .title = "Traffic between ranks",
+                       .subject = "Ranks",
+                       .count_name = "Messages",
+                       .has_bytes = true},
         }};
     add_run(diff->tables, 0, before);
     add_run(diff->tables, 1, after);

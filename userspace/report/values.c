@@ -9,7 +9,7 @@ json_t *value_text(const char *text)
 {
     json_t *value = text ? json_string(text) : json_null();
 
-    if (!value) {
+    if (text && !value) {
         size_t size = 4 * strlen(text) + 8;
         char *safe = alloc_zeroed(size, 1);
         value = json_string(escape_terminal(text, safe, size));
