@@ -20,8 +20,8 @@
 /* Alone, and with nothing but messages to itself: no daemon, no network, no look at the hardware. */
 static const char *const quiet_start[] = {
     "MPITRACE_BPF_CALIBRATION=1", /* so that no other tracer takes it for a job */
-    "HOME=" CELL_SCRATCH,
-    "TMPDIR=" CELL_SCRATCH,
+    ("HOME=" CELL_SCRATCH),
+    ("TMPDIR=" CELL_SCRATCH),
     "OMPI_ALLOW_RUN_AS_ROOT=1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
     "OMPI_MCA_ess_singleton_isolated=1",

@@ -79,10 +79,12 @@ struct tracer {
     bool failed;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): addon is a name that it declares
 #define EACH_ADDON(addon, tracer, hook)                                                                      \
     for (struct addon *const *addon = (tracer)->addons; addon < (tracer)->addons + (tracer)->addon_count;    \
          addon++)                                                                                            \
         if ((*addon)->hook)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* rank.c */
 /* Takes over process and library. False after a message, or if the process is gone. */
