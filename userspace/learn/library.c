@@ -89,6 +89,10 @@ static struct library *examine(int file, const struct process *process, bool lik
     bool answered = !helper_start(&helper, "survey", process, &file, 1) &&
                     library_await(&helper, &library->survey, sizeof library->survey, patience);
     helper_stop(&helper);
+    if (!answered && likely && process_is_alive(process) && (!patience || patience->wait(patience->context)))
+        log_warn("the helper that reads the MPI library of process %d crashed or ran out of time, so that "
+                 "library gets no probes",
+                 process->pid);
     if (!answered || !survey_is_sound(&library->survey) || !library->survey.count) {
         free(library);
         return answered ? &no_mpi : NULL;
