@@ -196,6 +196,22 @@ check_allocs() {
         "$(count 'kind == "sample" && name ~ /;main;.*burn;$/')"
 }
 
+@test "a rank that is held for its libraries runs on when the tracer is killed" {
+    need root openmpi4 lmp
+    unique_copy "$(command -v lmp)"
+    mpi_launcher openmpi4 1
+    start_tracer attach "$NAME" -o out --allocs
+    start job "${MPI_ENV[@]}" sh -c 'sleep 1; exec "$0" -log none -in /dev/null' "$PROGRAM"
+    # libopen-pal comes after libmpi, and LAMMPS has so many libraries that the search in them takes a while.
+    timeout 60 python3 -c 'import os, sys
+rank, tracer = sys.argv[1:]
+while "libopen-pal" not in open(f"/proc/{rank}/maps").read() or "State:\tt" not in open(f"/proc/{rank}/status").read():
+    pass
+os.kill(int(tracer), 9)' "$PID" "$TRACER"
+    finish "$PID"
+    assert_grep 'Total wall time' job.out
+}
+
 @test "resident memory is recorded without being asked for" {
     RANKS=1 record grow --no-logs
     assert_between 1 20 'name == "resident memory" && value > 1e6 && value < 100e6'
