@@ -200,7 +200,7 @@ check_allocs() {
     need root openmpi4 lmp
     unique_copy "$(command -v lmp)"
     mpi_launcher openmpi4 1
-    start_tracer attach "$NAME" -o out --allocs
+    start_tracer attach "$NAME" -o out --allocs --zone PairLJCut::compute
     start job "${MPI_ENV[@]}" sh -c 'sleep 1; exec "$0" -log none -in /dev/null' "$PROGRAM"
     # libopen-pal comes after libmpi, and LAMMPS has so many libraries that the search in them takes a while.
     timeout 60 python3 -c 'import os, sys

@@ -48,7 +48,9 @@ setup() {
 
 @test "zones, allocations, locks and samples are seen" {
     prepare openmpi4 between 1 -O2
+    MPIRUN=("${MPI_ENV[@]}" OMPI_MCA_ess_singleton_isolated=1) # a launcher would take minutes here
     trace_job --zone app::inner --allocs --locks --sample -- "$PROGRAM" zones allocs locks burn
+    "$MPITRACE" report --json out | jq -c '.notes, .locks[].stack' # shown after a failure
     assert_equal "$("$MPITRACE" report --json out | jq -c '[.zones[0].count, (.allocs[], .locks[] |
         select(.symbol == "leak" or .symbol == "take").count), any(.samples[]; .symbol == "burn")]')" '[47,100,5,true]'
 }

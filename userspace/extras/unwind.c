@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -65,7 +66,8 @@ static bool learn_rule(const struct unwinder *unwinder, uint64_t address, struct
     if (found)
         value = (struct extras_rule){rule->from_rbp ? EXTRAS_FROM_RBP : EXTRAS_FROM_RSP, rule->offset,
                                      rule->rbp_offset};
-    bpf_map_update_elem(unwinder->rules, &key, &value, BPF_NOEXIST);
+    if (found || errno != EAGAIN)
+        bpf_map_update_elem(unwinder->rules, &key, &value, BPF_NOEXIST);
     return found;
 }
 

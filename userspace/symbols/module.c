@@ -268,6 +268,20 @@ char *module_line_at(struct module *module, uint64_t address, int *line)
                                                     : alloc_string(file);
 }
 
+static bool has_debug_frame(Elf *elf)
+{
+    GElf_Shdr header;
+    size_t names = 0;
+
+    elf_getshdrstrndx(elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *name = gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (name && !strcmp(name, ".debug_frame"))
+            return true;
+    }
+    return false;
+}
+
 Dwarf_Frame *module_frame_at(struct module *module, uint64_t address)
 {
     Dwarf_Addr bias;
@@ -276,7 +290,10 @@ Dwarf_Frame *module_frame_at(struct module *module, uint64_t address)
 
     if (table && !dwarf_cfi_addrframe(table, address, &frame))
         return frame;
-    /* -fno-asynchronous-unwind-tables leaves the rules in .debug_frame. */
-    table = module->depth == MODULE_DEBUG_INFO ? dwfl_module_dwarf_cfi(module->handle, &bias) : NULL;
+    /* -fno-asynchronous-unwind-tables leaves the rules in .debug_frame. Loading DWARF in vain can take
+     * seconds. */
+    table = module->depth == MODULE_DEBUG_INFO && has_debug_frame(module->elf)
+                ? dwfl_module_dwarf_cfi(module->handle, &bias)
+                : NULL;
     return table && !dwarf_cfi_addrframe(table, address, &frame) ? frame : NULL;
 }

@@ -308,5 +308,6 @@ bool symbolizer_frame_rule(struct symbolizer *symbolizer, uint32_t module, uint6
         map_put(&source->rules, offset, entry);
     if (entry > 1)
         *rule = symbolizer->rules.at[entry - 2];
+    errno = entry || source->failures[FOR_RULES] >= FAILURES_TO_GIVE_UP ? ENOENT : EAGAIN;
     return entry > 1;
 }

@@ -29,7 +29,9 @@ struct frame_rule {
     int32_t rbp_offset; /* where the caller's rbp is saved, from the frame address; 0 if rbp is unchanged */
 };
 
-/* From the module's unwind tables; cached. Waits for the helper on a miss. False when there is no such rule.
+/*
+ * From the module's unwind tables; cached. Waits for the helper on a miss. False when there is no such rule,
+ * or, with errno EAGAIN, when the helper did not answer this time.
  */
 bool symbolizer_frame_rule(struct symbolizer *symbolizer, uint32_t module, uint64_t offset,
                            struct frame_rule *rule);
