@@ -97,7 +97,8 @@ is_in_recv() { "$MPITRACE" stuck --json "$NAME" 2>/dev/null | jq -e '.ranks[1].c
 @test "a recording that is cut or damaged gives its good chunks and a warning" {
     prepare openmpi4 steady 2
     trace_job --no-logs -- "$PROGRAM" 1500 1000
-    local whole=(out/*.mpitrace) size file count
+    local whole size file count
+    whole=$(echo out/*.mpitrace)
     size=$(stat -c %s "$whole")
     head -c $((size * 3 / 4)) "$whole" >cut.mpitrace
     cp "$whole" damaged.mpitrace

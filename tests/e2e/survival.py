@@ -47,7 +47,8 @@ def listing(path):
 
 
 def descendants(pid):
-    children = [int(word) for task in listing(f"/proc/{pid}/task") for word in read(f"{task}/children").split()]
+    tasks = listing(f"/proc/{pid}/task")
+    children = [int(word) for task in tasks for word in read(f"{task}/children").split()]
     return children + [later for child in children for later in descendants(child)]
 
 
@@ -77,25 +78,26 @@ def is_probed(pid):
                                          read(f"/proc/{pid}/maps"), re.M).groups()
     size = int(end, 16) - int(start, 16)
     with open(f"/proc/{pid}/mem", "rb") as memory, open(path, "rb") as file:
-        return os.pread(memory.fileno(), size, int(start, 16)) != os.pread(file.fileno(), size, int(offset, 16))
+        code = os.pread(memory.fileno(), size, int(start, 16))
+        return code != os.pread(file.fileno(), size, int(offset, 16))
 
 
 def start_job(*arguments, **variables):
-    return subprocess.Popen([*launcher, program, *arguments], env=os.environ | variables, stdout=subprocess.PIPE,
-                            text=True)
+    return subprocess.Popen([*launcher, program, *arguments], env=os.environ | variables,
+                            stdout=subprocess.PIPE, text=True)
 
 
 def finish_job(job):
     output = job.communicate(timeout=PATIENCE_S)[0]
-    assert job.returncode == 0 and output.count("right after") == 2, f"the job gave {job.returncode}: {output}"
+    assert job.returncode == 0 and output.count("right after") == 2, f"status {job.returncode}: {output}"
 
 
 def start_tracer(cache):
     options = chance.choice([[], [], ["--summary-only"], ["--entry-only"], ["--sample"]])
     shutil.rmtree("out", ignore_errors=True)
     with open("tracer.err", "w") as log:
-        return subprocess.Popen([tracer_path, "attach", Path(program).name, "--follow", "-o", "out", *options],
-                                stderr=log, env=os.environ | {"MPITRACE_BPF_CACHE": cache})
+        command = [tracer_path, "attach", Path(program).name, "--follow", "-o", "out", *options]
+        return subprocess.Popen(command, stderr=log, env=os.environ | {"MPITRACE_BPF_CACHE": cache})
 
 
 def await_ready(tracer):

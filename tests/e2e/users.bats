@@ -108,7 +108,7 @@ strange_program() {
     refute_grep '^nosy descriptor .*(anon_inode|bpf|/out|/proc)' tracer.err
     assert_grep '^nosy cannot write' tracer.err
     [[ ! -e shared/written ]]
-    assert_equal "$(ps -o stat= -u "$ANN" | grep -vc Z)" 0
+    assert_equal "$(pgrep -u "$ANN" -r RSDTt)" ""
 }
 
 @test "bad ELF files, bad pointers and absurd counts disturb neither the tracer nor another job" {
@@ -133,7 +133,7 @@ strange_program() {
     stop_tracer
     assert_equal "$("$MPITRACE" report --json out/*/ | jq -c '[.pairs[].count, .lost_events]')" '[200,200,0]'
     assert_equal "$(awk 'NR > 1 { print $2 }' out/mpi_trace_0.log | sed -n '1p; $p' | xargs)" "MPI_Waitall MPI_Barrier"
-    "$MPITRACE" report out/*.mpitrace >report
+    "$MPITRACE" report out/*.mpitrace >shown
 }
 
 @test "a rank that claims an absurd number costs the tracer little memory" {
@@ -205,12 +205,12 @@ END
 
 @test "names with escape codes, quotes and line ends stay text" {
     prepare openmpi4 unruly 1 -w
-    local name=$'a\e[31m\n"\'$(touch made)' file
-    cp "$PROGRAM" "$name"
-    trace_job "./$name" names
-    "$MPITRACE" report out >report 2>&1
+    local odd=$'a\e[31m\n"\'$(touch made)' file
+    cp "$PROGRAM" "$odd"
+    trace_job "./$odd" names
+    "$MPITRACE" report out >shown 2>&1
     "$MPITRACE" report --json out | jq -e . >/dev/null
-    for file in tracer.err report out/*.log; do
+    for file in tracer.err shown out/*.log; do
         refute_grep $'[\e\a]' "$file"
     done
     refute_grep '^["'"']" tracer.err
@@ -221,6 +221,7 @@ END
 @test "the capabilities that the manual names are enough" {
     prepare openmpi4 steady 2
     local list
+    # shellcheck disable=SC2016
     list=$(sed -n 's/^| `CAP_\([A-Z_]*\)` .*/+\L\1/p' "$ROOT/docs/security.md" | paste -sd,)
     MPITRACE_BPF_CACHE=$WORK/cache start tracer setpriv --bounding-set="-all,$list" "$MPITRACE" attach "$NAME" -o out
     TRACER=$PID

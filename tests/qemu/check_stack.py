@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """
-check_stack.py OBJECT...: fails if a chain of BPF calls is deeper than kernels before 6.13 allow: 8 frames, and
-512 bytes of stack with each frame rounded up to 32. Later kernels load such programs without a word.
+check_stack.py OBJECT...: fails if a chain of BPF calls is deeper than kernels before 6.13 allow: 8 frames,
+and 512 bytes of stack with each frame rounded up to 32. Later kernels load such programs without a word.
 """
 import re
 import subprocess
@@ -12,8 +12,8 @@ MOST_BYTES, MOST_FRAMES, ROUNDING = 512, 8, 32
 
 def read_functions(path):
     """Gives each function's frame size and callees."""
-    text = subprocess.run(["llvm-objdump", "-dr", "--no-show-raw-insn", path], check=True, capture_output=True,
-                          text=True).stdout
+    text = subprocess.run(["llvm-objdump", "-dr", "--no-show-raw-insn", path], check=True,
+                          capture_output=True, text=True).stdout
     starts = {}
     bodies = {}
     for section in text.split("Disassembly of section ")[1:]:
@@ -44,6 +44,7 @@ for argument in sys.argv[1:]:
         for names in chains(found, root):
             total = sum(found[name][0] for name in names)
             if total > MOST_BYTES or len(names) > MOST_FRAMES:
-                print(f"{total} bytes in {len(names)} frames:", " > ".join(f"{n} {found[n][0]}" for n in names))
+                frames = " > ".join(f"{name} {found[name][0]}" for name in names)
+                print(f"{total} bytes in {len(names)} frames: {frames}")
                 too_deep = True
 sys.exit(too_deep)

@@ -144,7 +144,7 @@ bool image_is_library(const struct image *image)
 
 struct image_segment image_code_at(const struct image *image, uint64_t address)
 {
-    for (const GElf_Phdr *at = image->segments.at; at < image->segments.at + image->segments.count; at++)
+    VEC_EACH (at, image->segments)
         if (at->p_type == PT_LOAD && at->p_flags & PF_X && address - at->p_vaddr < at->p_filesz)
             return (struct image_segment){at->p_vaddr, at->p_offset, at->p_filesz};
     return (struct image_segment){0};
@@ -154,7 +154,7 @@ struct image_segment image_data(const struct image *image)
 {
     struct image_segment data = {0};
 
-    for (const GElf_Phdr *at = image->segments.at; at < image->segments.at + image->segments.count; at++) {
+    VEC_EACH (at, image->segments) {
         if (at->p_type != PT_LOAD || !(at->p_flags & PF_W))
             continue;
         /* Tools that edit search paths append a small segment far behind the real one. */
