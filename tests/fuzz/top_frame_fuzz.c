@@ -1,4 +1,6 @@
 /* The frames of top, as another host sends them. */
+#include <stdint.h>
+
 #include "top/table.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

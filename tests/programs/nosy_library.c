@@ -8,6 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifndef TARGET
+#define TARGET "nosy.written"
+#endif
+
 int *MPI_UNWEIGHTED;
 
 __attribute__((constructor)) static void look_around(void)

@@ -48,6 +48,7 @@ setup() {
 
 @test "zones, allocations, locks and samples are seen" {
     prepare openmpi4 between 1 -O2
+    # shellcheck disable=SC2034 # trace_job reads it
     MPIRUN=("${MPI_ENV[@]}" OMPI_MCA_ess_singleton_isolated=1) # a launcher would take minutes here
     trace_job --zone app::inner --allocs --locks --sample -- "$PROGRAM" zones allocs locks burn
     "$MPITRACE" report --json out | jq -c '.notes, .locks[].stack' # shown after a failure

@@ -116,7 +116,7 @@ static int64_t any_number(int bits)
 
 static void change_at_random(struct mpitrace_event *event)
 {
-#define MAYBE(field, value) event->field = random() % 6 ? event->field : (__typeof__(event->field))(value)
+#define MAYBE(field, value) (event->field = random() % 6 ? event->field : (__typeof__(event->field))(value))
     MAYBE(kind, 1 + random() % MPITRACE_COUNTER), MAYBE(role, random() % 4), MAYBE(flags, any_number(32));
     MAYBE(function, random() % FN_LIMIT), MAYBE(operation, random() % FN_LIMIT), MAYBE(rank, random() % 50);
     MAYBE(thread, random() % 2), MAYBE(site, random() % 2), MAYBE(comm, random() % 2),

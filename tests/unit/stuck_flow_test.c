@@ -9,7 +9,7 @@
 #include "stuck/flow.h"
 
 #define CASE(name, before, after)                                                                            \
-    extern const char name[], name##_goal[];                                                                 \
+    extern const char(name)[], name##_goal[];                                                                \
     __asm__(".pushsection .rodata\n" #name ": " before "; call " #name "\n" #name "_goal: " after            \
             "; ret\n.fill 16, 1, 0xcc\n.popsection")
 

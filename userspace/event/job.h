@@ -42,7 +42,7 @@ enum job_count {
     COUNT_PAUSED_NS,
     COUNT_OVERHEAD_NS, /* estimated time that the probes took from the rank */
     COUNT_LOST_EXTRAS, /* samples, zones, locks and allocations that were dropped */
-    COUNT_UNKEPT, /* rows that were seen, and that the flight recorder let go as asked */
+    COUNT_UNKEPT,      /* rows that were seen, and that the flight recorder let go as asked */
     COUNT_LIMIT
 };
 

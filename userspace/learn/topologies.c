@@ -57,7 +57,7 @@ static size_t size_of(const struct search *search, uint64_t object)
 static bool descend(struct search *search, const uint64_t *objects,
                     unsigned depth) // NOLINT(misc-no-recursion)
 {
-    int32_t memory[SAMPLES][OUTER_BYTES / 4];
+    int32_t memory[SAMPLES][OUTER_BYTES / 4] = {0};
     bool last = depth == search->path.depth;
     size_t bytes = last && search->array ? 4 : depth ? size_of(search, objects[0]) : OUTER_BYTES;
 

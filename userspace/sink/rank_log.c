@@ -67,7 +67,8 @@ static void flush_text(struct rank_log *log, struct rank_file *file)
 
     if (file->output && !file->has_header)
         file->has_header = !put(log, file, header, row_format_header(header, log->options.delay));
-    if (file->text_rows && (!file->has_header || put(log, file, file->text, file->text_bytes)))
+    if (file->text_rows &&
+        (!file->output || !file->has_header || put(log, file, file->text, file->text_bytes)))
         count_unwritten(log, file, file->text_rows);
     file->text_bytes = file->text_rows = 0;
 }
