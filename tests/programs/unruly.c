@@ -48,10 +48,10 @@ static void pointers(void)
     TRY(MPI_Testany(INT_MAX, bad, bad, bad, bad));
     TRY(MPI_Wait(bad, bad));
     TRY(MPI_Send(bad, INT_MIN, MPI_INT, INT_MAX, INT_MIN, MPI_COMM_WORLD));
-    TRY(MPI_Send(bad, 1, bad, 0, 0, MPI_COMM_WORLD));
-    TRY(MPI_Send(bad, 1, MPI_INT, 0, 0, bad));
-    TRY(MPI_Send(bad, INT_MAX, (void *)loop, INT_MAX, 0, MPI_COMM_WORLD));
-    TRY(MPI_Bcast(bad, -1, MPI_INT, INT_MAX, (void *)loop));
+    TRY(MPI_Send(bad, 1, (MPI_Datatype)(uintptr_t)bad, 0, 0, MPI_COMM_WORLD));
+    TRY(MPI_Send(bad, 1, MPI_INT, 0, 0, (MPI_Comm)(uintptr_t)bad));
+    TRY(MPI_Send(bad, INT_MAX, (MPI_Datatype)(uintptr_t)loop, INT_MAX, 0, MPI_COMM_WORLD));
+    TRY(MPI_Bcast(bad, -1, MPI_INT, INT_MAX, (MPI_Comm)(uintptr_t)loop));
     TRY(MPI_Alltoallv(bad, bad, bad, MPI_INT, bad, bad, bad, MPI_INT, MPI_COMM_WORLD));
     TRY(MPI_Gatherv(bad, -1, MPI_INT, bad, huge, zero, MPI_DOUBLE, 0, MPI_COMM_WORLD));
     signal(SIGSEGV, SIG_DFL);

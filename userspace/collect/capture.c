@@ -12,9 +12,13 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
-#include "calls.skel.h"
 #include "collect/descriptors.h"
 #include "collect/rings.h"
+
+/* Declared outside the system's headers, so that the analyzer believes that it frees. */
+struct bpf_object_skeleton;
+void bpf_object__destroy_skeleton(struct bpf_object_skeleton *s);
+#include "calls.skel.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffc
 #define SLOTS_BYTES (MAX_SLOTS * sizeof(struct slot))
