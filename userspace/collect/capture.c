@@ -1,6 +1,7 @@
 #include "collect/capture.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -15,8 +16,7 @@
 #include "collect/descriptors.h"
 #include "collect/rings.h"
 
-/* Declared outside the system's headers, so that the analyzer believes that it frees. */
-struct bpf_object_skeleton;
+/* Declared again, because the static analyzer believes that no function of a system header frees anything. */
 void bpf_object__destroy_skeleton(struct bpf_object_skeleton *s);
 #include "calls.skel.h"
 
