@@ -46,8 +46,21 @@ static __always_inline struct extras_process *this_process(void)
     __s32 pid = bpf_get_current_pid_tgid() >> 32;
     const __u32 *slot = bpf_map_lookup_elem(&slots, &pid);
     __u64 index = slot ? *slot : EXTRAS_MAX_PROCESSES;
+    struct extras_process *process = index < EXTRAS_MAX_PROCESSES ? &processes[index] : NULL;
 
-    return index < EXTRAS_MAX_PROCESSES ? &processes[index] : NULL;
+    return process && !process->has_execed ? process : NULL;
+}
+
+/* The new program may be setuid. */
+SEC("raw_tp/sched_process_exec")
+int on_exec(void *context)
+{
+    struct extras_process *process = this_process();
+
+    (void)context;
+    if (process)
+        process->has_execed = 1;
+    return 0;
 }
 
 /* bytes must be a constant. */

@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <pthread.h>
 #include <pwd.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
@@ -76,6 +77,7 @@ struct errand {
     const struct owner *owner;
     int (*work)(void *context);
     void *context;
+    int root; /* -1 for ours */
     int result;
 };
 
@@ -84,22 +86,26 @@ static void *run_errand(void *argument)
     struct errand *errand = argument;
     const struct owner *owner = errand->owner;
 
+    if (errand->root >= 0 && (unshare(CLONE_FS) || fchdir(errand->root) || chroot("."))) {
+        errand->result = -errno;
+        return NULL;
+    }
     /* Only the file system ids change: a thread with the user's real id could be signalled by that user. */
     errand->result = take_groups(owner);
     setfsgid(owner->gid);
     setfsuid(owner->uid);
     if ((uid_t)setfsuid((uid_t)-1) != owner->uid || (gid_t)setfsgid((gid_t)-1) != owner->gid)
         errand->result = -EPERM;
-    if (!errand->result && owner->uid != 0)
+    if (!errand->result && (owner->uid != 0 || errand->root >= 0))
         errand->result = drop_capabilities();
     if (!errand->result)
         errand->result = errand->work(errand->context);
     return NULL;
 }
 
-int owner_run(const struct owner *owner, int (*work)(void *context), void *context)
+int owner_run_within(const struct owner *owner, int root, int (*work)(void *context), void *context)
 {
-    struct errand errand = {owner, work, context, 0};
+    struct errand errand = {owner, work, context, root, 0};
     pthread_t thread;
     int err = pthread_create(&thread, NULL, run_errand, &errand);
 
@@ -109,4 +115,9 @@ int owner_run(const struct owner *owner, int (*work)(void *context), void *conte
     pthread_join(thread, NULL);
     stall_end();
     return errand.result;
+}
+
+int owner_run(const struct owner *owner, int (*work)(void *context), void *context)
+{
+    return owner_run_within(owner, -1, work, context);
 }

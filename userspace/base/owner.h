@@ -22,3 +22,5 @@ bool owner_of_caller(struct owner *owner);
 int owner_become(const struct owner *owner, bool powerless);
 /* Runs work on a thread of its own that has only the owner's rights, and returns its result. */
 int owner_run(const struct owner *owner, int (*work)(void *context), void *context);
+/* The same with the folder root as "/", and with no capability even for uid 0. */
+int owner_run_within(const struct owner *owner, int root, int (*work)(void *context), void *context);

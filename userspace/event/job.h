@@ -162,6 +162,7 @@ struct job {
     VEC(struct job_pair) pairs; /* only where events cannot give them */
     VEC(struct job_total) totals;
     struct map index; /* hash of an entry's identity -> its position, for the job_intern functions */
+    size_t comm_bytes; /* while tracing: the memory that communicators have taken */
 };
 
 struct job *job_new(void);

@@ -72,6 +72,9 @@ static int load(struct extras *extras)
     err = err ? err : extras_bpf__load(bpf);
     if (err)
         return err;
+    bpf->links.on_exec = bpf_program__attach(bpf->progs.on_exec);
+    if (!bpf->links.on_exec)
+        return -errno;
     extras->shared.on_sample = bpf_program__fd(bpf->progs.on_sample);
     extras->shared.rules = bpf_map__fd(bpf->maps.rules);
     extras->shared.placer = (struct placer){.wishes = &options->wishes,

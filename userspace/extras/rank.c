@@ -146,6 +146,8 @@ static void report_losses(struct extras_rank *rank, uint64_t unread)
 
 void extras_rank_scan(struct extras_rank *rank)
 {
+    if (rank->kernel->has_execed)
+        return;
     /* Other code may take the addresses, and the old rules and names would then lead astray. */
     if (placement_scan(&rank->placement)) {
         rank->kernel->space = rank->unwinder.space = ++rank->shared->spaces;
@@ -197,7 +199,7 @@ void extras_rank_close(struct extras_rank *rank, int64_t now_ns)
 {
     uint64_t unread = rank->kernel->sent - rank->received;
     bool is_whole = !unread && rank->kernel->lost == rank->lost_seen;
-    int memory = is_whole ? process_open_memory(&rank->tracee->process) : -1;
+    int memory = is_whole && !rank->kernel->has_execed ? process_open_memory(&rank->tracee->process) : -1;
 
     zones_flush(&rank->zones, memory, now_ns);
     runtime_flush(&rank->runtime, is_whole ? now_ns : 0);

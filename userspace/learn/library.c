@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,27 +22,70 @@
 #include "target/helper.h"
 
 #define REPLY_TIMEOUT_NS (30 * NS_PER_S)
+#define HASH_TIMEOUT_NS (10 * NS_PER_S)
 #define PATIENCE_MS 5
 
 /* By a hash of owner and file; programs without MPI all share one entry, so that they cost a word each. */
 static struct map libraries;
 static struct library no_mpi;
 
-bool library_await(const struct helper *helper, void *reply, size_t bytes, const struct patience *patience)
+static bool await_reply(int socket, void *reply, size_t bytes, int64_t timeout_ns, const struct patience *patience)
 {
     struct helper_inbox inbox = {0};
-    int64_t deadline_ns = clock_now_ns() + REPLY_TIMEOUT_NS;
+    int64_t deadline_ns = clock_now_ns() + timeout_ns;
     size_t received = 0;
     void *message;
 
-    while (!(message = helper_collect(helper->socket, &inbox, bytes, &received)) && errno == EAGAIN &&
+    while (!(message = helper_collect(socket, &inbox, bytes, &received)) && errno == EAGAIN &&
            clock_now_ns() < deadline_ns && (!patience || patience->wait(patience->context)))
-        poll(&(struct pollfd){.fd = helper->socket, .events = POLLIN}, 1, PATIENCE_MS);
+        poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, PATIENCE_MS);
     helper_inbox_free(&inbox);
     if (message && received == bytes)
         memcpy(reply, message, bytes);
     free(message);
     return received == bytes;
+}
+
+bool library_await(const struct helper *helper, void *reply, size_t bytes, const struct patience *patience)
+{
+    return await_reply(helper->socket, reply, bytes, REPLY_TIMEOUT_NS, patience);
+}
+
+/* Owns its descriptors, since nobody may be waiting for it any more. */
+static void *hash_main(void *argument)
+{
+    int socket = (int)(intptr_t)argument, file = -1;
+    uint64_t hash[2];
+
+    free(helper_receive(socket, 0, NULL, &file, -1));
+    if (!hash_file(file, hash))
+        helper_send(socket, hash, sizeof hash, -1, -1);
+    io_close(&file);
+    close(socket);
+    return NULL;
+}
+
+bool library_hash(int file, uint64_t hash[2], int64_t timeout_ns, const struct patience *patience)
+{
+    sigset_t all, before;
+    pthread_t thread;
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+        return false;
+    /* Signals are for the main thread. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = !pthread_create(&thread, NULL, hash_main, (void *)(intptr_t)pair[1]);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started)
+        pthread_detach(thread);
+    else
+        close(pair[1]);
+    bool done = started && !helper_send(pair[0], "", 0, file, -1) &&
+                await_reply(pair[0], hash, 2 * sizeof *hash, timeout_ns, patience);
+    close(pair[0]);
+    return done;
 }
 
 static bool survey_is_sound(const struct survey *survey)
@@ -81,7 +127,7 @@ static struct library *examine(int file, const struct process *process, bool lik
 
     library->owner = process->owner.uid;
     /* Most programs hold no MPI, and reading their symbols is quicker than hashing them. */
-    if (likely && !hash_file(file, library->hash) && cache_load(library) &&
+    if (likely && library_hash(file, library->hash, HASH_TIMEOUT_NS, patience) && cache_load(library) &&
         survey_is_sound(&library->survey)) {
         distrust(library);
         return library;
@@ -97,7 +143,7 @@ static struct library *examine(int file, const struct process *process, bool lik
         free(library);
         return answered ? &no_mpi : NULL;
     }
-    if (!likely && !hash_file(file, library->hash))
+    if (!likely && library_hash(file, library->hash, HASH_TIMEOUT_NS, patience))
         cache_load(library);
     distrust(library);
     return library;
@@ -201,7 +247,7 @@ void library_learn(const struct library_use *use, struct process *process, const
         library->is_learned = true;
         char *gaps = library_gaps(library);
         /* A failure may lie with this job's environment, so the next tracer tries again. */
-        if (!gaps && library->learned.finished)
+        if (!gaps && library->learned.finished && (library->hash[0] || library->hash[1]))
             cache_store(library);
         free(gaps);
     }

@@ -37,6 +37,9 @@ int library_find(struct library_use *use, const struct process *process, const s
 void library_learn(const struct library_use *use, struct process *process, const struct patience *patience);
 void library_release(struct library_use *use);
 
+/* hash_file for a user's file, which may be huge or on a dead server. False if time or patience ran out. */
+bool library_hash(int file, uint64_t hash[2], int64_t timeout_ns, const struct patience *patience);
+
 /* Differs between files, versions of a file, and the users on whose behalf it was read. */
 uint64_t library_file_key(const struct stat *file, uid_t user);
 

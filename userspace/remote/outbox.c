@@ -15,6 +15,8 @@
 
 #define ENOUGH_BYTES (4UL * WIRE_PIECE_BYTES)
 #define LARGEST_REPORT (64 << 20)
+#define LARGEST_SUMMARY (256UL << 20)
+#define SMALL_SUMMARY (4UL << 20) /* passes the floor, as on a single host */
 
 struct parcel {
     struct worker_report *report;
@@ -140,7 +142,14 @@ static void put_summary(struct outbox *outbox, const struct parcel *parcel)
     owner_of_self(&self);
     bool is_shared =
         !parcel->report->summary_in_folder && !safe_dir_open(&shared, AT_FDCWD, SUMMARY_FOLDER, &self);
-    outbox->failed |= !summary_file_put(is_shared ? &shared : &parcel->folder, &parcel->report->owner,
+    const struct safe_dir *folder = is_shared ? &shared : &parcel->folder;
+    size_t bytes = bytes_count(&outbox->summary);
+    bool fits = !outbox->too_large &&
+                (bytes <= SMALL_SUMMARY || space_allows(folder->fd, parcel->report->min_free_bytes, (int64_t)bytes));
+    if (!fits)
+        log_error("the summary is not written to %s: it %s. `mpitrace-bpf merge` can make it from the recordings", folder->path,
+                  outbox->too_large ? "is larger than a host takes" : "would leave less than --min-free");
+    outbox->failed |= !fits || !summary_file_put(folder, &parcel->report->owner,
                                         is_shared ? 0640 : 0666, outbox->origin_unix_ns, &outbox->summary);
     safe_dir_close(&shared);
 }
@@ -155,13 +164,16 @@ void outbox_take_summary(struct outbox *outbox, const struct wire_message *messa
             if (!strcmp(outbox->parcels.at[i]->report->key, key))
                 outbox->awaited = outbox->parcels.at[i];
     } else if (outbox->awaited && message->bytes) {
-        bytes_add(&outbox->summary, message->data, message->bytes);
+        outbox->too_large |= bytes_count(&outbox->summary) + message->bytes > LARGEST_SUMMARY;
+        if (!outbox->too_large)
+            bytes_add(&outbox->summary, message->data, message->bytes);
     } else if (outbox->awaited) {
         put_summary(outbox, outbox->awaited);
         for (size_t i = 0; i < outbox->next; i++)
             if (outbox->parcels.at[i] == outbox->awaited)
                 drop(outbox, i);
         outbox->awaited = NULL;
+        outbox->too_large = false;
         bytes_free(&outbox->summary);
     }
 }

@@ -11,6 +11,7 @@ struct outbox {
     struct parcel *awaited; /* whose summary is coming in */
     struct bytes summary;
     int64_t origin_unix_ns;
+    bool too_large; /* the awaited summary */
     bool failed;
 };
 

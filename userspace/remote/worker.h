@@ -26,7 +26,7 @@ struct worker_report {
                          meet */
     bool summary_in_folder; /* and not in /var/log */
     unsigned flags;         /* enum wire_digest */
-    int64_t origin_unix_ns;
+    int64_t origin_unix_ns, min_free_bytes;
     struct owner owner, chooser;
     char key[512], folder[PATH_MAX];
     char names[]; /* of the files in the folder, each with its NUL */

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#define KNOWN_BYTES 80 /* about: a known_comm and its place in the map */
+#define ENTRY_BYTES 256 /* the same for a job_comm, with its name */
+
 void comm_draft_add(struct comm_draft *draft, const struct record_members *members)
 {
     __typeof__(*draft->groups) *group = &draft->groups[members->remote != 0];
@@ -51,6 +54,13 @@ static void fill_members(struct job_comm *entry, const struct comm_draft *draft,
     entry->key = whole && context ? entry->key | 1 : 0;
 }
 
+static bool has_room(struct job *job)
+{
+    if (job->comm_bytes >= COMMS_MOST_BYTES)
+        job_add_note(job, "The job made more communicators than the tracer keeps. Calls on the later ones are unresolved.");
+    return job->comm_bytes < COMMS_MOST_BYTES;
+}
+
 void comms_add(struct comms *comms, struct job *job, const struct record_comm *record,
                struct comm_draft *draft, int32_t own_rank)
 {
@@ -59,7 +69,8 @@ void comms_add(struct comms *comms, struct job *job, const struct record_comm *r
 
     memcpy(name, record->name, NAME_BYTES);
     if (comm->id && !comms_find(comms, comm->id) && comm->rank >= 0 && comm->rank < comm->size &&
-        comm->size <= MAX_ITEMS && comm->remote_size >= 0 && comm->remote_size <= MAX_ITEMS) {
+        comm->size <= MAX_ITEMS && comm->remote_size >= 0 && comm->remote_size <= MAX_ITEMS && has_room(job)) {
+        size_t before = job->comms.count;
         struct job_comm entry = {
             .name = *name ? name : NULL, .size = comm->size + comm->remote_size, .first_size = comm->size};
         struct known_comm *known = alloc_zeroed(1, sizeof *known);
@@ -71,6 +82,9 @@ void comms_add(struct comms *comms, struct job *job, const struct record_comm *r
             fill_members(&entry, draft, job->world_size, record->context);
         *known = (struct known_comm){job_intern_comm(job, &entry), comm->size,
                                      comm->remote_size ?: comm->size, NULL, NULL};
+        job->comm_bytes += KNOWN_BYTES;
+        if (job->comms.count > before)
+            job->comm_bytes += ENTRY_BYTES + (entry.members ? (size_t)entry.size * sizeof *entry.members : 0);
         const int32_t *members = job->comms.at[known->index].members;
         if (entry.members && members) {
             known->local = members + (local_comes_first(draft) ? 0 : comm->remote_size);

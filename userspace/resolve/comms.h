@@ -4,6 +4,9 @@
 #include "bpf/records.h"
 #include "event/job.h"
 
+/* For one job. Communicators beyond it stay unknown, and their rows unresolved. */
+#define COMMS_MOST_BYTES ((size_t)512 << 20)
+
 struct known_comm {
     uint32_t index; /* in job->comms */
     int32_t size, remote_size;

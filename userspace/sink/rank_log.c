@@ -170,7 +170,7 @@ static void hold(struct rank_log *log, struct rank_file *file, const struct mpit
     *(file->first ? &file->last->next : &file->first) = row;
     file->last = row;
     file->held_count++;
-    if (++log->held_count > MAX_HELD_ROWS && !log->options.delay)
+    if (++log->held_count > (log->options.delay ? log->options.most_delayed_rows ?: SIZE_MAX : MAX_HELD_ROWS))
         make_room(log, file);
 }
 

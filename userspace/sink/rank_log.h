@@ -12,6 +12,7 @@ struct rank_log_options {
     /* Gives the output for a rank's log, which the sink then owns, or NULL if there can be none. */
     struct output *(*open)(void *context, int32_t rank);
     void *context;
+    size_t most_delayed_rows; /* of all ranks together; 0 for no limit */
 };
 
 /*

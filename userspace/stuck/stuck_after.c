@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "base/log.h"
+#include "base/stall.h"
 #include "base/units.h"
 #include "stuck/traced.h"
 
@@ -71,8 +72,10 @@ static void end(struct addon *addon, struct tracee *tracee)
         return;
     io_close(&entry->listener);
     /* A report that is under way takes about a second, and should not arrive after the tracer's last line. */
+    stall_begin();
     if (entry->reporter)
         waitpid(entry->reporter, NULL, 0);
+    stall_end();
     *entry = watched.at[--watched.count];
 }
 

@@ -1,5 +1,7 @@
 #include "target/cell.h"
 
+#include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
@@ -7,6 +9,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -15,7 +18,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -70,6 +72,26 @@ static int adopt_view(int process_folder, bool isolated)
     return err;
 }
 
+/* Uid 0 needs no capability to write the host's settings. Only the folders of processes stay writable. */
+static int seal_proc(void)
+{
+    DIR *proc = opendir("/proc");
+    int err = proc ? 0 : -errno;
+
+    for (const struct dirent *entry; proc && !err && (entry = readdir(proc));) {
+        char path[sizeof "/proc/" + sizeof entry->d_name];
+        snprintf(path, sizeof path, "/proc/%s", entry->d_name);
+        if (*entry->d_name == '.' || isdigit((unsigned char)*entry->d_name) || entry->d_type == DT_LNK)
+            continue;
+        if (mount(path, path, NULL, MS_BIND, NULL) ||
+            mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL))
+            err = -errno;
+    }
+    if (proc)
+        closedir(proc);
+    return err;
+}
+
 /*
  * Returns in the first process of the new PID namespace, whose death ends all others there. The parent stays
  * outside, with privilege and out of the user's reach, to enforce the time limit and to notice the tracer's
@@ -86,7 +108,6 @@ static int become_first_process(void)
                                 {.fd = (int)syscall(SYS_pidfd_open, child, 0), .events = POLLIN}};
         poll(ends, COUNT_OF(ends), EXECUTE_LIMIT_S * 1000);
         kill(child, SIGKILL);
-        waitpid(child, NULL, 0);
         _exit(0);
     }
     /* Read-only, since a library's constructor might otherwise overwrite the running job's files. */
@@ -97,7 +118,25 @@ static int become_first_process(void)
         return -errno;
     /* Transports read the host's interfaces from here, and would then fail to open them. */
     mount("sysfs", "/sys", "sysfs", MS_RDONLY | MS_NOSUID | MS_NODEV, NULL);
-    return 0;
+    return seal_proc();
+}
+
+/* In a user namespace the code could mount afresh what is read-only here. Keyrings know no namespace. */
+static int forbid_ways_out(void)
+{
+    const struct scmp_arg_cmp new_user = SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER);
+    /* clone3 hides its flags from a filter; glibc then uses clone. */
+    const int absent[] = {SCMP_SYS(clone3), SCMP_SYS(keyctl), SCMP_SYS(add_key), SCMP_SYS(request_key)};
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int err = filter ? 0 : -ENOMEM;
+
+    err = err ?: seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(unshare), 1, new_user);
+    err = err ?: seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(clone), 1, new_user);
+    for (size_t i = 0; !err && i < COUNT_OF(absent); i++)
+        err = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), absent[i], 0);
+    err = err ?: seccomp_load(filter);
+    seccomp_release(filter);
+    return err;
 }
 
 static int allow_calls(scmp_filter_ctx filter, const char *list)
@@ -178,7 +217,7 @@ int cell_enter(enum helper_cell cell, const struct owner *owner, int process_fol
         prctl(PR_SET_DUMPABLE, 1);
     if (!err && cell == CELL_EXECUTE)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-    else if (!err)
-        err = filter_calls(cell == CELL_SHADOW);
+    if (!err)
+        err = cell == CELL_EXECUTE ? forbid_ways_out() : filter_calls(cell == CELL_SHADOW);
     return err;
 }

@@ -16,7 +16,6 @@
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -31,6 +30,7 @@
 #define HOLD_LIMIT_S 60
 #define SEIZE_TRIES 200
 #define SEIZE_PAUSE_US 100
+#define MOST_HOLDS 2048 /* each is a real-time thread */
 #define STACK_BYTES (256 << 10)
 
 struct hold {
@@ -38,12 +38,16 @@ struct hold {
     pid_t pid, tid;
     sem_t released;
     atomic_bool again;
+    atomic_bool maps_mpi;
     atomic_int owners;
 };
 
 struct gate {
-    bool (*wanted)(void *context, pid_t pid);
+    gate_filter *wanted;
     void *context;
+    pthread_rwlock_t context_lock; /* holds outlive the gate's closing, and the context does not */
+    pthread_mutex_t pending_lock;
+    VEC(struct hold *) pending; /* neither stopped nor taken yet, so they serve later notices too */
     VEC(struct pollfd) events; /* number 0 tells the thread to end */
     VEC(struct perf_event_mmap_page *) buffers;
     pthread_t thread;
@@ -58,6 +62,7 @@ static void gate_unref(struct gate *gate)
         return;
     io_close(&gate->queue[0]);
     io_close(&gate->queue[1]);
+    VEC_FREE(gate->pending);
     free(gate);
 }
 
@@ -67,11 +72,35 @@ static void hold_unref(struct hold *hold)
         free(hold);
 }
 
+static bool join_pending(struct gate *gate, pid_t tid, bool maps_mpi)
+{
+    bool found = false;
+
+    pthread_mutex_lock(&gate->pending_lock);
+    VEC_EACH (at, gate->pending) {
+        if ((*at)->tid != tid)
+            continue;
+        (*at)->maps_mpi |= maps_mpi;
+        found = true;
+    }
+    pthread_mutex_unlock(&gate->pending_lock);
+    return found;
+}
+
+static void set_pending(struct gate *gate, struct hold *hold, bool pending)
+{
+    pthread_mutex_lock(&gate->pending_lock);
+    for (size_t i = gate->pending.count; i-- > 0;)
+        if (gate->pending.at[i] == hold)
+            gate->pending.at[i] = gate->pending.at[--gate->pending.count];
+    if (pending)
+        *VEC_PUSH(gate->pending) = hold;
+    pthread_mutex_unlock(&gate->pending_lock);
+}
+
 /* An earlier hold of the same thread may be about to end; only while we have it is a longer wait of use. */
 static bool seize(const struct hold *hold)
 {
-    siginfo_t stop;
-
     for (int tries = 0; ptrace(PTRACE_SEIZE, hold->tid, NULL, NULL); tries++) {
         char path[64];
         snprintf(path, sizeof path, "/proc/%d/status", hold->tid);
@@ -84,17 +113,22 @@ static bool seize(const struct hold *hold)
             return false;
         usleep(SEIZE_PAUSE_US);
     }
-    /* The stop is only looked at: a signal that caused it must still be delivered when we let go. */
-    return !ptrace(PTRACE_INTERRUPT, hold->tid, NULL, NULL) &&
-           !waitid(P_PID, (id_t)hold->tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL);
+    return !ptrace(PTRACE_INTERRUPT, hold->tid, NULL, NULL) && loader_await_stop(hold->tid);
+}
+
+static bool is_still_wanted(const struct hold *hold)
+{
+    struct gate *gate = hold->gate;
+
+    pthread_rwlock_rdlock(&gate->context_lock);
+    bool wanted = !gate->closed && (hold->maps_mpi || gate->wanted(gate->context, hold->pid, GATE_HAS_STARTED));
+    pthread_rwlock_unlock(&gate->context_lock);
+    return wanted;
 }
 
 static bool runs_to_next_hold(struct hold *hold)
 {
-    bool held = atomic_exchange(&hold->again, false) && loader_finish(hold->pid, hold->tid);
-
-    hold->owners += held;
-    return held;
+    return atomic_exchange(&hold->again, false) && loader_finish(hold->pid, hold->tid);
 }
 
 /* A job must not wait for the tracer's disk or terminal: it is then let go, and gets its probes late. */
@@ -114,33 +148,44 @@ static void *hold_main(void *argument)
 {
     struct hold *hold = argument;
     struct gate *gate = hold->gate;
+    bool stopped = hold->pid && !stall_is_long() && seize(hold);
 
-    if (hold->pid && !stall_is_long())
-        seize(hold);
-    do {
-        if (write(gate->queue[1], &hold, sizeof hold) != sizeof hold)
-            hold->owners--;
-        else
+    if (stopped)
+        set_pending(gate, hold, false);
+    for (bool due = !stopped || is_still_wanted(hold); due; due = runs_to_next_hold(hold)) {
+        hold->owners++;
+        if (write(gate->queue[1], &hold, sizeof hold) == sizeof hold) {
             await_release(hold);
-    } while (runs_to_next_hold(hold));
+        } else {
+            hold->owners--;
+            set_pending(gate, hold, false);
+        }
+    }
     hold_unref(hold);
     gate_unref(gate);
     return NULL;
 }
 
-static void begin_hold(struct gate *gate, pid_t pid, pid_t tid)
+static void begin_hold(struct gate *gate, pid_t pid, pid_t tid, bool maps_mpi)
 {
+    /* Those beyond the limit count as missed. */
+    if (gate->owners > MOST_HOLDS)
+        pid = tid = 0;
+    if (join_pending(gate, tid, maps_mpi))
+        return;
     struct hold *hold = alloc_zeroed(1, sizeof *hold);
     pthread_attr_t attributes;
     pthread_t thread;
 
-    *hold = (struct hold){.gate = gate, .pid = pid, .tid = tid, .owners = 2};
+    *hold = (struct hold){.gate = gate, .pid = pid, .tid = tid, .maps_mpi = maps_mpi, .owners = 1};
+    set_pending(gate, hold, true);
     sem_init(&hold->released, 0, 0);
     gate->owners++;
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     if (pthread_create(&thread, &attributes, hold_main, hold)) {
+        set_pending(gate, hold, false);
         gate->owners--;
         free(hold);
     }
@@ -171,13 +216,13 @@ static void consider(struct gate *gate, const struct notice *notice)
     pid_t pid = (pid_t)notice->pid;
 
     if (notice->header.type == PERF_RECORD_LOST)
-        begin_hold(gate, 0, 0);
+        begin_hold(gate, 0, 0, false);
     else if (pid <= 0 || pid == getpid())
         return;
     bool maps_mpi = notice->header.type == PERF_RECORD_MMAP && name && maps_names_mpi(name + 1);
     bool starts = notice->header.type == PERF_RECORD_COMM && notice->header.misc & PERF_RECORD_MISC_COMM_EXEC;
-    if ((maps_mpi || (starts && is_large_program(pid))) && gate->wanted(gate->context, pid))
-        begin_hold(gate, pid, (pid_t)notice->tid);
+    if ((maps_mpi || (starts && is_large_program(pid))) && gate->wanted(gate->context, pid, maps_mpi ? GATE_MAPS_MPI : GATE_STARTS))
+        begin_hold(gate, pid, (pid_t)notice->tid, maps_mpi);
 }
 
 static void read_buffer(struct gate *gate, struct perf_event_mmap_page *buffer)
@@ -245,12 +290,12 @@ static void free_events(struct gate *gate)
     VEC_FREE(gate->events);
 }
 
-struct gate *gate_open(bool (*wanted)(void *context, pid_t pid), void *context)
+struct gate *gate_open(gate_filter *wanted, void *context)
 {
     struct gate *gate = alloc_zeroed(1, sizeof *gate);
     sigset_t all, before;
 
-    *gate = (struct gate){.wanted = wanted, .context = context, .queue = {-1, -1}, .owners = 1};
+    *gate = (struct gate){.wanted = wanted, .context = context, .context_lock = PTHREAD_RWLOCK_INITIALIZER, .pending_lock = PTHREAD_MUTEX_INITIALIZER, .queue = {-1, -1}, .owners = 1};
     *VEC_PUSH(gate->events) = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC), .events = POLLIN};
     for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
         watch_cpu(gate, cpu);
@@ -274,7 +319,9 @@ void gate_close(struct gate *gate)
 
     if (!gate)
         return;
+    pthread_rwlock_wrlock(&gate->context_lock);
     gate->closed = true;
+    pthread_rwlock_unlock(&gate->context_lock);
     eventfd_write(gate->events.at[0].fd, 1);
     pthread_join(gate->thread, NULL);
     free_events(gate);
@@ -294,6 +341,7 @@ struct hold *gate_take(struct gate *gate, pid_t *pid)
 
     if (read(gate->queue[0], &hold, sizeof hold) != sizeof hold)
         return NULL;
+    set_pending(gate, hold, false);
     *pid = hold->pid;
     return hold;
 }

@@ -13,8 +13,16 @@
 struct gate;
 struct hold;
 
-/* wanted runs on the gate's own thread. NULL with errno set if the kernel does not allow a gate. */
-struct gate *gate_open(bool (*wanted)(void *context, pid_t pid), void *context);
+enum gate_occasion {
+    GATE_MAPS_MPI,
+    GATE_STARTS,     /* a large program, whose environment may not be there yet */
+    GATE_HAS_STARTED /* the same once it is held, so that an unwanted one need not wait for gate_take */
+};
+
+typedef bool gate_filter(void *context, pid_t pid, enum gate_occasion occasion);
+
+/* wanted runs on the gate's own threads. NULL with errno set if the kernel does not allow a gate. */
+struct gate *gate_open(gate_filter *wanted, void *context);
 /* Lets all go that still wait to be taken. */
 void gate_close(struct gate *gate);
 /* Readable when gate_take has something. */

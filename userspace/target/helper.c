@@ -28,6 +28,9 @@ union file_message {
     char space[CMSG_SPACE(sizeof(int))];
 };
 
+static const struct helper_task *known_tasks;
+static size_t known_task_count;
+
 static int wait_for(int socket, short events, int64_t deadline_ns)
 {
     struct pollfd ready = {.fd = socket, .events = events};
@@ -192,6 +195,8 @@ int helper_start(struct helper *helper, const char *task, const struct process *
     *helper = (struct helper){.socket = -1};
     if (file_count > HELPER_MAX_FILES)
         return -EINVAL;
+    for (size_t i = 0; i < known_task_count; i++)
+        helper->has_watchdog |= known_tasks[i].cell == CELL_EXECUTE && !strcmp(known_tasks[i].name, task);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
         return -errno;
     memset(sources, -1, sizeof sources);
@@ -210,17 +215,25 @@ int helper_start(struct helper *helper, const char *task, const struct process *
     return err;
 }
 
+/* One that hangs on a dead file server cannot be killed, and must not hang us too. */
+static void await_end(int pidfd)
+{
+    while (poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, STOP_TIMEOUT_MS) < 0 && errno == EINTR)
+        ;
+}
+
 void helper_stop(struct helper *helper)
 {
     io_close(&helper->socket);
     if (helper->pid > 0) {
-        /* One that hangs on a dead file server cannot be killed, and must not hang us too. */
-        struct pollfd ended = {.fd = (int)syscall(SYS_pidfd_open, helper->pid, 0), .events = POLLIN};
+        int pidfd = (int)syscall(SYS_pidfd_open, helper->pid, 0);
+        /* The user's code may have left the group. The watchdog kills it on seeing the socket closed. */
+        if (helper->has_watchdog)
+            await_end(pidfd);
         kill(-helper->pid, SIGKILL);
-        while (poll(&ended, 1, STOP_TIMEOUT_MS) < 0 && errno == EINTR)
-            ;
+        await_end(pidfd);
         waitpid(helper->pid, NULL, WNOHANG);
-        io_close(&ended.fd);
+        io_close(&pidfd);
     }
     helper->pid = 0;
 }
@@ -229,6 +242,8 @@ void helper_main(int argc, char **argv, const struct helper_task *tasks, size_t 
 {
     size_t bytes = 0;
 
+    known_tasks = tasks;
+    known_task_count = task_count;
     if (argc < 3 || strcmp(argv[1], HELPER_FLAG) != 0)
         return;
     log_set_verbose(argc > 3);

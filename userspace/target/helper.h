@@ -21,6 +21,7 @@ enum helper_cell {
 struct helper {
     pid_t pid;
     int socket;
+    bool has_watchdog; /* pid is then not the task, but the process that ends it */
 };
 
 /* task is a name in cmd/node/helpers.def. files appear in the helper from HELPER_FIRST_FILE on. */

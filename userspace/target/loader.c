@@ -1,11 +1,16 @@
 #include "target/loader.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
+#include "base/clock.h"
+#include "base/stall.h"
+#include "target/gate.h"
 #include "target/maps.h"
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
@@ -21,14 +26,42 @@ static bool is_in_loader(const struct maps *maps, pid_t tid)
     return code && !fnmatch("ld?(-*).so*", mapping_name(code), FNM_EXTMATCH);
 }
 
+static void on_glance(int signal)
+{
+    (void)signal;
+}
+
+/* waitid has no timeout, so a timer interrupts it. */
+static bool start_glances(timer_t *timer)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
+    const struct timespec glance = {0, GATE_GLANCE_MS * NS_PER_MS};
+    sigset_t signals;
+
+    event._sigev_un._tid = gettid();
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = on_glance}, NULL);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGRTMIN);
+    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    if (timer_create(CLOCK_MONOTONIC, &event, timer))
+        return false;
+    timer_settime(*timer, 0, &(struct itimerspec){glance, glance}, NULL);
+    return true;
+}
+
 /* A stop is only looked at: a signal that caused it must still be delivered when we let go. */
-static int stop_of(pid_t tid)
+int loader_await_stop(pid_t tid)
 {
     siginfo_t stop = {0};
+    timer_t timer;
+    bool timed = start_glances(&timer);
 
-    if (waitid(P_PID, (id_t)tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) || stop.si_code != CLD_TRAPPED)
-        return 0;
-    return stop.si_status;
+    while (!stall_is_long() && waitid(P_PID, (id_t)tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) &&
+           errno == EINTR)
+        ;
+    if (timed)
+        timer_delete(timer);
+    return stop.si_code == CLD_TRAPPED ? stop.si_status : 0;
 }
 
 bool loader_finish(pid_t pid, pid_t tid)
@@ -41,10 +74,10 @@ bool loader_finish(pid_t pid, pid_t tid)
         return false;
     /* Without this option, our end would leave a SIGTRAP to a thread that stands at a system call. */
     if (!maps_read(&maps, &process) && !ptrace(PTRACE_SETOPTIONS, tid, NULL, PTRACE_O_TRACESYSGOOD))
-        for (int stop = stop_of(tid);
+        for (int stop = loader_await_stop(tid);
              (stop == SYSCALL_STOP || stop == INTERRUPT_STOP) && stops < MOST_STOPS &&
              is_in_loader(&maps, tid) && !ptrace(PTRACE_SYSCALL, tid, NULL, NULL);
-             stop = stop_of(tid))
+             stop = loader_await_stop(tid))
             stops++;
     maps_free(&maps);
     process_close(&process);

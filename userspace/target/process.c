@@ -232,3 +232,16 @@ void process_each(void (*visit)(void *context, pid_t pid), void *context)
     }
     closedir(proc);
 }
+
+static bool shares(const struct process *process, const char *its_path, const char *our_path)
+{
+    struct stat its, ours;
+
+    return !fstatat(process->dir_fd, its_path, &its, 0) && !stat(our_path, &ours) && its.st_dev == ours.st_dev &&
+           its.st_ino == ours.st_ino;
+}
+
+bool process_shares_our_files(const struct process *process)
+{
+    return shares(process, "ns/mnt", "/proc/self/ns/mnt") && shares(process, "root", "/");
+}

@@ -26,6 +26,8 @@ struct process {
 int process_open(struct process *process, pid_t pid);
 void process_close(struct process *process);
 bool process_is_alive(const struct process *process);
+/* Whether it has our root folder and our mounts. False once it has ended. */
+bool process_shares_our_files(const struct process *process);
 /* Whether it has mapped or unmapped code, or set a seccomp filter, since the last call. Cheaper than maps. */
 bool process_has_changed(struct process *process);
 /* A variable of the environment that it started with, or NULL. */

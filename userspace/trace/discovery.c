@@ -29,17 +29,12 @@ static bool is_traced(const struct tracer *tracer, const struct process *process
     return false;
 }
 
-/* A program with MPI linked in is looked for only where someone pointed: there are too many programs. */
 static bool worth_a_look(const struct scan *scan, struct process *process, const struct maps *maps)
 {
-    const struct settings *settings = scan->selection->settings;
-    struct identity identity;
-
     VEC_EACH (mapping, maps->list)
         if (maps_names_mpi(mapping_name(mapping)))
             return true;
-    identity_read(&identity, process);
-    return settings->name || settings->pids.count || settings->command || identity.rank >= 0;
+    return selection_points_at(scan->selection, process);
 }
 
 static void tell_secure(const struct process *process, const struct maps *maps)

@@ -23,18 +23,28 @@ struct inquiry {
     const struct process *process;
     const struct patience *patience;
     struct helper helper;
-    bool failed; /* so that a process costs one timeout, however many bad files it maps */
+    bool failed;
 };
 
+static bool ask_once(struct inquiry *inquiry, int file, uint32_t *risks)
+{
+    bool answered = (inquiry->helper.pid || !helper_start(&inquiry->helper, "risks", inquiry->process, NULL, 0)) &&
+        !helper_send(inquiry->helper.socket, "", 0, file, SEND_TIMEOUT_MS) &&
+        library_await(&inquiry->helper, risks, sizeof *risks, inquiry->patience);
+
+    if (!answered)
+        helper_stop(&inquiry->helper);
+    return answered;
+}
+
+/* A helper that was killed gets a successor, but a process costs one timeout at most. */
 static uint32_t ask(struct inquiry *inquiry, int file)
 {
+    int64_t retry_until_ns = clock_now_ns() + NS_PER_S;
     uint32_t risks = 0;
 
-    inquiry->failed =
-        inquiry->failed ||
-        (!inquiry->helper.pid && helper_start(&inquiry->helper, "risks", inquiry->process, NULL, 0)) ||
-        helper_send(inquiry->helper.socket, "", 0, file, SEND_TIMEOUT_MS) ||
-        !library_await(&inquiry->helper, &risks, sizeof risks, inquiry->patience);
+    inquiry->failed = !ask_once(inquiry, file, &risks) &&
+                      (clock_now_ns() > retry_until_ns || !ask_once(inquiry, file, &risks));
     return inquiry->failed ? 0 : risks | KNOWN;
 }
 
@@ -80,14 +90,18 @@ char *hazards_find(const struct process *process, const struct maps *maps, enum 
 
     if (process->seccomp && !features_get(FEATURE_SECCOMP_RETURN)->present)
         return alloc_string("it has a seccomp filter, and on this kernel that forbids return probes");
-    VEC_EACH (mapping, maps->list)
-        if (!hazard && mapping->executable)
-            hazard = describe(mapping, risks_of_mapping(&inquiry, mapping), abi);
+    VEC_EACH (mapping, maps->list) {
+        if (hazard || inquiry.failed || !mapping->executable)
+            continue;
+        hazard = describe(mapping, risks_of_mapping(&inquiry, mapping), abi);
+        if (inquiry.failed && process_is_alive(process))
+            hazard = alloc_printf("the helper that reads %s failed, so it may throw or switch stacks inside an MPI call", mapping_name(mapping));
+    }
     helper_stop(&inquiry.helper);
     return hazard;
 }
 
-bool hazards_forbid_returns(struct rank *rank)
+static bool forbid_returns(struct rank *rank, bool has_returns)
 {
     const struct tracer *tracer = rank->tracer;
     const struct process *process = &rank->tracee.process;
@@ -95,7 +109,8 @@ bool hazards_forbid_returns(struct rank *rank)
     char *hazard = tracer->settings->force_returns || maps_read(&maps, process)
                        ? NULL
                        : hazards_find(process, &maps, rank->library.library->survey.abi, &tracer->patience);
-    bool found = hazard != NULL;
+    /* An inquiry that the tracer's end cuts short says nothing of a rank that is about to lose all probes. */
+    bool found = hazard && (!has_returns || tracer->patience.wait(tracer->patience.context));
 
     maps_free(&maps);
     if (found && !rank->home->told_of_hazard) {
@@ -111,6 +126,11 @@ bool hazards_forbid_returns(struct rank *rank)
     return found;
 }
 
+bool hazards_forbid_returns(struct rank *rank)
+{
+    return forbid_returns(rank, false);
+}
+
 static bool is_settled(const struct rank *rank)
 {
     return rank->channel.slot->mode & MODE_ENTRY_ONLY || rank->tracer->settings->force_returns;
@@ -121,7 +141,7 @@ void hazards_check(struct rank *rank, int64_t now_ns)
     if (now_ns < rank->hazards_due_ns || is_settled(rank))
         return;
     rank->hazards_due_ns = now_ns + (now_ns - rank->begin_ns < YOUNG_NS ? YOUNG_CHECK_NS : CHECK_NS);
-    if (!process_has_changed(&rank->tracee.process) || !hazards_forbid_returns(rank))
+    if (!process_has_changed(&rank->tracee.process) || !forbid_returns(rank, true))
         return;
     rank->is_unwanted |= probing_drop_returns(rank) != 0;
     storm_end(rank, capture_now_ns());

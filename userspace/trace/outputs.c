@@ -20,6 +20,7 @@
 #define LOG_FOLDER "/dev/shm"
 #define MOST_NAME_TRIES 3600
 #define SUMMARY_ROW_BYTES 256
+#define MOST_DELAYED_ROWS 2000000 /* what a job may ask root to hold in memory */
 #define MOST_RESERVED_ROWS 16384
 
 static void tell_folder_error(const char *path, int err)
@@ -61,7 +62,9 @@ static int open_folder(struct outputs *files, const struct process *process)
 
     if (files->variables->job_chose_dir && !files->settings->folder) {
         int cwd = openat(process->dir_fd, "cwd", O_PATH | O_CLOEXEC);
-        int err = safe_dir_open(&files->folder, cwd, path, &files->owner);
+        int root = files->in_container ? openat(process->dir_fd, "root", O_PATH | O_CLOEXEC) : -1;
+        int err = files->in_container && root < 0 ? -errno : safe_dir_open_within(&files->folder, root, cwd, path, &files->owner);
+        io_close(&root);
         io_close(&cwd);
         if (!err)
             return 0;
@@ -230,7 +233,7 @@ void outputs_open(struct outputs *files, const struct process *process)
     if (has_logs)
         files->logs = rank_log_open(files->job,
                                     &(struct rank_log_options){variables->absolute_time, variables->delay,
-                                                               (size_t)variables->log_size, open_log, files});
+                                                               (size_t)variables->log_size, open_log, files, variables->job_chose_rows ? MOST_DELAYED_ROWS : 0});
 }
 
 static void on_event(struct sink *sink, const struct mpitrace_event *event)

@@ -15,6 +15,7 @@ struct outputs {
     struct job *job;
     const struct settings *settings;
     const struct variables *variables;
+    bool in_container; /* the job's paths are not ours */
     struct owner owner;
     bool is_first; /* of this tracer's jobs: the others get subfolders */
 

@@ -3,13 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/hash.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
 #include "mpi/functions.h"
 #include "trace/state.h"
 
 #define MOST_NAMED 6
+#define HASH_TIMEOUT_NS NS_PER_S /* no ring is read meanwhile */
 
 static enum probe_set set_of(const struct function *function)
 {
@@ -58,7 +59,7 @@ static int attach_frees(struct rank *rank)
         int file = err && learned->free_count && !strcmp(mapping_name(mapping), learned->free_module)
                        ? maps_open(&rank->tracee.process, mapping)
                        : -1;
-        if (file >= 0 && !hash_file(file, hash) && !memcmp(hash, learned->free_module_hash, sizeof hash))
+        if (file >= 0 && library_hash(file, hash, HASH_TIMEOUT_NS, NULL) && !memcmp(hash, learned->free_module_hash, sizeof hash))
             err =
                 channel_attach(&rank->channel, PROBES_FREES, file, learned->free_points, learned->free_count);
         io_close(&file);

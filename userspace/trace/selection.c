@@ -90,3 +90,12 @@ bool selection_has(const struct selection *selection, struct process *process, b
     identity_read(&identity, process);
     return identity.rank < 0 || rank_set_has(&settings->ranks, identity.rank);
 }
+
+bool selection_points_at(const struct selection *selection, struct process *process)
+{
+    const struct settings *settings = selection->settings;
+    struct identity identity;
+
+    identity_read(&identity, process);
+    return settings->name || settings->pids.count || settings->command || identity.rank >= 0;
+}

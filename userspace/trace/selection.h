@@ -21,3 +21,5 @@ void selection_init(struct selection *selection, const struct settings *settings
 bool selection_has(const struct selection *selection, struct process *process, bool hopeful);
 /* Whether it is one that --pid named. */
 bool selection_has_pid(const struct selection *selection, const struct process *process);
+/* Whether to look for MPI in its program. Only where the user or a launcher points: there are too many. */
+bool selection_points_at(const struct selection *selection, struct process *process);

@@ -30,6 +30,21 @@ static const char *const subjects[SPACE_USES] = {"the logs stop", "the recording
 static const char *const sequels[SPACE_USES] = {"The recording goes on, and the summary stays exact",
                                                 "The summary stays exact"};
 
+static int64_t default_floor(const struct statvfs *state)
+{
+    int64_t quarter = (int64_t)(state->f_blocks * state->f_frsize / 4);
+
+    return quarter < MOST_DEFAULT_FLOOR ? quarter : MOST_DEFAULT_FLOOR;
+}
+
+bool space_allows(int fd, int64_t min_free_bytes, int64_t bytes)
+{
+    struct statvfs state;
+
+    return fstatvfs(fd, &state) || !state.f_blocks ||
+           (int64_t)(state.f_bavail * state.f_frsize) - bytes >= (min_free_bytes ?: default_floor(&state));
+}
+
 static void check_free(struct space *space, int fd)
 {
     struct statvfs state;
@@ -42,10 +57,8 @@ static void check_free(struct space *space, int fd)
     bool known = !fstatvfs(fd, &state) && state.f_blocks;
     stall_end();
     space->free_bytes = known ? (int64_t)(state.f_bavail * state.f_frsize) : INT64_MAX;
-    if (known && !space->min_free_bytes) {
-        int64_t quarter = (int64_t)(state.f_blocks * state.f_frsize / 4);
-        space->min_free_bytes = quarter < MOST_DEFAULT_FLOOR ? quarter : MOST_DEFAULT_FLOOR;
-    }
+    if (known && !space->min_free_bytes)
+        space->min_free_bytes = default_floor(&state);
 }
 
 static bool has_room(struct limited *limited, int64_t bytes)

@@ -29,3 +29,5 @@ struct space {
 struct output *space_output(struct space *space, enum space_use use, int fd);
 /* For a file that is written last, when others may have filled the disk: takes its room now. Owns fd. */
 struct output *space_reserved_output(int fd, int64_t bytes);
+/* Whether so many more bytes on the file system of fd leave the floor free. */
+bool space_allows(int fd, int64_t min_free_bytes, int64_t bytes);

@@ -73,10 +73,12 @@ static void prepare_process(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
-static bool gate_wants(void *context, pid_t pid)
+static bool gate_wants(void *context, pid_t pid, enum gate_occasion occasion)
 {
     struct process process;
-    bool wanted = !process_open(&process, pid) && !process.secure && selection_has(context, &process, true);
+    bool has_started = occasion == GATE_HAS_STARTED;
+    bool wanted = !process_open(&process, pid) && !process.secure && selection_has(context, &process, !has_started) &&
+                  (!has_started || selection_points_at(context, &process));
 
     process_close(&process);
     return wanted;
@@ -126,8 +128,11 @@ static void tick(struct loop *loop, int64_t now_ns)
         if ((*at)->tracee.rank >= 0)
             *VEC_PUSH(tracees) = &(*at)->tracee;
     }
+    /* Add-ons talk to terminals, pipes and sockets here. */
+    stall_begin();
     EACH_ADDON(addon, tracer, tick)
     loop->should_stop |= !(*addon)->tick(*addon, tracees.at, tracees.count, now_ns);
+    stall_end();
     VEC_FREE(tracees);
     VEC_EACH (at, tracer->jobs) {
         symbolizer_poll((*at)->modules.symbolizer);

@@ -142,6 +142,7 @@ bool variables_read(struct variables *variables, const struct settings *settings
             continue;
         if (parse(variables, i, text)) {
             variables->job_chose_dir |= i == LOG_DIR && !own;
+            variables->job_chose_rows |= (i == LOG_SIZE || i == DELAY_WRITER) && !own;
         } else if (own) {
             log_error("%s (--%s) is '%s', but takes %s", name, table[i].flag, text, table[i].expects);
             return false;

@@ -18,6 +18,7 @@ const struct variable *variable_at(size_t index);
 struct variables {
     char *log_dir, *log_prefix;
     bool job_chose_dir;
+    bool job_chose_rows; /* how many are held in memory */
     bool absolute_time, warnings, delay, no_summary;
     int64_t threshold, log_size;
     uint8_t ignored[MAX_FUNCTIONS];
