@@ -95,6 +95,8 @@ INLINE int call_begin(struct slot *slot, struct thread *thread)
         world_send(slot, thread);
     if (!slot->init_ns && descriptor->shape == SHAPE_INIT)
         slot->init_ns = thread->enter_ns;
+    if (!slot->heard_ns)
+        slot->heard_ns = thread->enter_ns;
     if ((slot->mode & MODE_MUTED || slot->recheck) && slot->threads == 1) {
         slot->recheck = slot->mode & MODE_MUTED;
         watch_check_all(slot, thread);

@@ -62,10 +62,8 @@ GLOBAL int row_emit(struct slot *slot, struct thread *thread, const struct row *
     call->row = *row;
     if (slot->mode & MODE_TALLY) {
         __u32 shape = descriptor_of(thread)->shape;
-        if (!quiet)
-            return tally_call(slot, thread, call);
         if (shape != SHAPE_INIT && shape != SHAPE_FINALIZE)
-            return 0;
+            return tally_call(slot, thread, call);
     }
     for (int i = 0; i < MAX_BINDINGS && slot->bindings[i].end; i++)
         if (!posting->part && range_has(&slot->bindings[i], thread->return_address)) {

@@ -235,6 +235,7 @@ struct slot {
     struct range bindings[MAX_BINDINGS];
     __s64 threshold;
     __u64 wake_bytes;
+    __u64 muted_ns; /* when polls were last muted; 0 if never */
     __u8 hidden[MAX_FUNCTIONS];
     struct layout layout;
 
@@ -248,10 +249,12 @@ struct slot {
     __u64 known[KNOWN_LIMIT];
     __u64 proof;   /* the last blocking receive that was seen to write its status */
     __u64 init_ns; /* the first entry into MPI_Init */
+    __u64 heard_ns; /* the first entry into any call since userspace cleared this */
     __u64 hits, stepped_hits;
     __u64 failed_polls, poll_ns;
     __u64 idle_polls; /* those that completed nothing, whatever they reported */
     __u64 lost_tallies, unresolved, inferred;
+    __u64 muted_call_ns, open_receives; /* MODE_TALLY; exact with one calling thread */
     __u64 watch_mask, watched[WATCHED];
     __u64 unwatched;     /* requests that found the list full */
     struct thread first; /* most ranks have one thread that calls MPI: it needs no lookup */

@@ -135,6 +135,8 @@ GLOBAL int tally_call(struct slot *slot, const struct thread *thread, const stru
         __sync_fetch_and_add(&total->calls, !call->part);
         __sync_fetch_and_add(&total->time_ns, call->part ? 0 : call->exit_ns - call->enter_ns);
     }
+    if (slot->mode & MODE_MUTED && !call->part && call->exit_ns > slot->muted_ns)
+        slot->muted_call_ns += call->exit_ns - (call->enter_ns > slot->muted_ns ? call->enter_ns : slot->muted_ns);
     if (!(call->row.flags & ROW_PENDING)) {
         span.steps |= TALLY_TIME;
         return tally_row(slot, &call->row, &span);
@@ -146,6 +148,7 @@ GLOBAL int tally_call(struct slot *slot, const struct thread *thread, const stru
         __sync_fetch_and_add(&slot->lost_tallies, 1);
         return 0;
     }
+    slot->open_receives += call->row.role == ROW_RECV;
     open->row = call->row;
     open->enter_ns = call->enter_ns;
     open->function = call->function;
@@ -161,6 +164,7 @@ GLOBAL int tally_done(struct slot *slot, const struct record_done *done, __u64 n
     struct span span = {open->enter_ns, now_ns, open->function, 0};
     struct row row = open->row;
     object_forget(slot, OBJECT_OPEN, done->request);
+    slot->open_receives -= row.role == ROW_RECV;
     if (outcome_voids(&row, &done->outcome)) {
         span.steps = TALLY_UNDO;
         return row.role == ROW_RECV ? 0 : tally_row(slot, &row, &span);

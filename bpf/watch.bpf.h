@@ -45,12 +45,19 @@ GLOBAL int watch_add(struct slot *slot, struct thread *thread, __u64 handle)
 {
     if (!slot || !thread || !(slot->mode & MODE_WATCH) || !handle || request_is_shared(slot, handle))
         return 0;
-    if (watch_find(slot, handle) >= 0) {
-        /* The library has given the handle out again, so its earlier request is over. */
+    bool listed = watch_find(slot, handle) >= 0;
+    /*
+     * The library has given the handle out again, so its earlier request is over. One that the list had no
+     * room for is ended by the resolver, or here if no call is sent to it.
+     */
+    if (listed ? slot->mode & MODE_MUTED
+               : slot->mode & MODE_TALLY && slot->unwatched && slot->muted_ns && slot->threads == 1) {
         struct record_done done = {
             .request = handle, .alone_ns = thread->exit_ns, .outcome.flags = ROW_BOUNDED | ROW_UNRESOLVED};
-        return slot->mode & MODE_MUTED ? done_emit(slot, thread, &done) : 0;
+        done_emit(slot, thread, &done);
     }
+    if (listed)
+        return 0;
     __u32 home = watch_home(handle);
     for (__u32 i = 0; i < WATCH_TRIES; i++) {
         __u64 at = WITHIN(home + i, WATCHED);

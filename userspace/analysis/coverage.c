@@ -28,6 +28,19 @@ int64_t coverage_within(const struct coverage *coverage, int64_t begin_ns, int64
     return covered;
 }
 
+int64_t coverage_beyond(const struct coverage *coverage, const struct coverage *other, int64_t begin_ns, int64_t end_ns)
+{
+    int64_t covered = 0;
+
+    for (size_t i = coverage->periods.count; i && coverage->periods.at[i - 1].end_ns > begin_ns; i--) {
+        const struct covered_period *period = &coverage->periods.at[i - 1];
+        int64_t from_ns = MAX(begin_ns, period->begin_ns), to_ns = MIN(end_ns, period->end_ns);
+        if (from_ns < to_ns)
+            covered += MAX(covered_part(period, from_ns, to_ns) - coverage_within(other, from_ns, to_ns), 0);
+    }
+    return covered;
+}
+
 static void coarsen(struct coverage *coverage)
 {
     struct covered_period *periods = coverage->periods.at;

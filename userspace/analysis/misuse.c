@@ -69,7 +69,7 @@ void misuse_event(struct misuse *misuse, const struct mpitrace_event *event, uin
     enum function_class class = function_table[event->function].class;
 
     /* The free may be among the calls that were not seen. */
-    if (event->kind == MPITRACE_GAP && event->name != MPITRACE_GAP_MUTED)
+    if (mpitrace_hides_calls(event))
         forget_comms(misuse, TABLE_AT(misuse->comms, event->rank), false);
     if (event->kind > MPITRACE_DONE)
         return;

@@ -67,6 +67,9 @@ static bool has_size(const struct mpitrace_event *event)
     if (event->flags & (MPITRACE_PENDING | MPITRACE_CANCELLED) || event->send.bytes < 0 ||
         event->recv.bytes < 0)
         return false;
+    /* As in the summary, a send counts once it has begun. Other sizes are only what was asked for. */
+    if (event->flags & MPITRACE_IN_PROGRESS)
+        return event->role == MPITRACE_SEND;
     if (event->role == MPITRACE_RECV)
         return !(event->flags & MPITRACE_UNSEEN);
     return event->send.bytes || event->recv.bytes || (event->role && carries_data(event->operation));
@@ -149,6 +152,7 @@ static void add_total(const struct filter *filter, struct call_stats *functions,
     if (total->function >= FN_LIMIT || class == CLASS_INIT || class == CLASS_FINALIZE ||
         !filter_has_rank(filter, total->rank) || !filter_has_function(filter, total->function))
         return;
+    functions[total->function].max_ns = 0;
     if (carries_data(total->function))
         memcpy(stats.sizes, total->sizes, sizeof stats.sizes);
     add_stats(&functions[total->function], &stats);
@@ -179,6 +183,9 @@ void profile_finish(struct profile *profile)
             results->sites.at[known++] = results->sites.at[i];
     }
     results->sites.count = known;
+    /* Only the calls that were in progress at the end have events. */
+    if (results->job->flags & JOB_SUMMARY_ONLY)
+        results->sites.count = profile->comms.count = 0;
     for (size_t i = 0; i < results->job->totals.count; i++)
         add_total(results->filter, functions, &results->job->totals.at[i]);
     for (unsigned id = 0; id < FN_LIMIT; id++)

@@ -4,6 +4,9 @@
 #include "event/filter.h"
 #include "event/job.h"
 
+/* Nanoseconds summed over ranks: 64 bits hold only 40 hours of 64,000. */
+typedef __int128 sum_ns;
+
 enum wait_kind {
     WAIT_NONE,
     WAIT_LATE_SENDER,
@@ -27,7 +30,8 @@ struct moment {
 struct call_stats {
     uint64_t calls;
     uint64_t bytes; /* sent and received */
-    int64_t time_ns, max_ns, wait_ns;
+    sum_ns time_ns, wait_ns;
+    int64_t max_ns;
     uint64_t sizes[JOB_SIZE_BINS]; /* messages by job_size_bin */
 };
 
@@ -35,14 +39,17 @@ struct call_stats {
 struct rank_result {
     int32_t rank;
     int64_t begin_ns, end_ns;
-    int64_t total_ns, mpi_ns, app_ns;
-    int64_t unseen_ns; /* outside the calls that were seen, while polls were muted or calls were lost */
-    int64_t poll_ns;   /* the part of mpi_ns that was in failed polls */
-    int64_t other_ns;  /* in MPI functions that the filter leaves out */
-    int64_t muted_ns, paused_ns;
-    int64_t wait_ns, waits_ns[WAIT_KINDS];
+    sum_ns total_ns, mpi_ns, app_ns;
+    sum_ns unseen_ns; /* outside the calls that were seen, while polls were muted or calls were lost */
+    sum_ns poll_ns;   /* the part of mpi_ns that was in failed polls */
+    sum_ns other_ns;  /* in MPI functions that the filter leaves out */
+    sum_ns muted_ns, paused_ns, edge_ns; /* in each kind of gap */
+    sum_ns wait_ns, waits_ns[WAIT_KINDS];
     int64_t critical_ns; /* on the critical path */
     uint64_t calls;
+    bool unsplit; /* threads' times could only be summed, or it is unended: mpi_ns is that sum, and app_ns 0 */
+    bool unended; /* totals of a rank that still ran: total_ns is unknown too */
+    bool polls_unplaced; /* failed polls count for the whole run, of which this is a part */
 };
 
 struct function_result {
@@ -60,7 +67,7 @@ struct site_result {
     uint32_t site;
     uint16_t function;
     struct call_stats stats;
-    int64_t waits_ns[WAIT_KINDS];
+    sum_ns waits_ns[WAIT_KINDS];
     struct moment worst_wait;
 };
 
@@ -93,15 +100,15 @@ struct cause_result {
     int32_t rank;
     uint32_t site;
     uint16_t function;
-    int64_t caused_ns;
-    int64_t passed_ns; /* the part that reached the waiting ranks through other ranks */
-    int64_t held_ns;   /* beyond the wait states: collectives that could not end before it came */
+    sum_ns caused_ns;
+    sum_ns passed_ns; /* the part that reached the waiting ranks through other ranks */
+    sum_ns held_ns;   /* beyond the wait states: collectives that could not end before it came */
     struct moment worst;
 };
 
 struct culprit_result {
     int32_t rank;
-    int64_t caused_ns, passed_ns, held_ns;
+    sum_ns caused_ns, passed_ns, held_ns;
     size_t cause;   /* its largest, in causes */
     uint32_t doing; /* the site in which it was sampled most while others waited for it; 0 if unknown */
     double doing_share;
@@ -157,7 +164,8 @@ struct span_result {
     uint32_t key;
     uint64_t count;
     uint64_t timed; /* of those, how many were seen to end */
-    int64_t time_ns, min_ns;
+    sum_ns time_ns;
+    int64_t min_ns;
     struct moment longest;
     uint64_t longest_index; /* frames: which of that rank's it was, from 0 */
 };
@@ -200,6 +208,7 @@ struct results {
     /* The POP figures, from 0 to 1. Negative when unknown. */
     double load_balance, communication_efficiency, parallel_efficiency;
     uint64_t lost_events;
+    uint64_t unrecorded_events; /* of those: seen, but not in the recording */
     struct match_counts matches;
     struct moment in_progress; /* the longest call that had not returned at the end */
     uint16_t in_progress_function;

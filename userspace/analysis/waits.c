@@ -336,7 +336,7 @@ void waits_event(struct waits *waits, const struct mpitrace_event *event, uint32
         on_call(waits, lane, event, site, comm);
     else if (event->kind == MPITRACE_DONE)
         on_done(waits, lane, event);
-    else if (event->kind == MPITRACE_GAP && event->name != MPITRACE_GAP_MUTED)
+    else if (mpitrace_hides_calls(event))
         lane->epoch++;
 }
 

@@ -34,6 +34,8 @@ enum mpitrace_gap {
     MPITRACE_GAP_LOST = 1,   /* records were dropped */
     MPITRACE_GAP_MUTED = 2,  /* polls had no probes: time in them looks like application time */
     MPITRACE_GAP_PAUSED = 3, /* nothing had probes (--budget), or nothing was kept (--last) */
+    /* It may have been in a call that the probes came too late for, or left too early. No other is missing. */
+    MPITRACE_GAP_EDGE = 4,
 };
 
 /* What a row means for matching. A null peer's row, and one that failed, is MPITRACE_PLAIN. */
@@ -97,3 +99,9 @@ struct mpitrace_event {
     struct mpitrace_amount send, recv; /* completion calls hold their array's length in send.count */
     int64_t value;                     /* MPI_Pcontrol: its level */
 };
+
+/* Whether the event is a gap that may hold any number of calls. */
+static inline int mpitrace_hides_calls(const struct mpitrace_event *event)
+{
+    return event->kind == MPITRACE_GAP && event->name != MPITRACE_GAP_MUTED && event->name != MPITRACE_GAP_EDGE;
+}

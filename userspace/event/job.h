@@ -43,6 +43,8 @@ enum job_count {
     COUNT_OVERHEAD_NS, /* estimated time that the probes took from the rank */
     COUNT_LOST_EXTRAS, /* samples, zones, locks and allocations that were dropped */
     COUNT_UNKEPT,      /* rows that were seen, and that the flight recorder let go as asked */
+    COUNT_CALLERS, /* threads that have called MPI */
+    COUNT_MUTED_CALL_NS, /* JOB_SUMMARY_ONLY: the part of COUNT_MUTED_NS that was inside calls */
     COUNT_LIMIT
 };
 

@@ -87,13 +87,15 @@ static void forget(struct window *window, const struct mpitrace_event *event)
     } else if (is_row(event)) {
         add_count(window, event->rank, COUNT_UNKEPT, 1);
     }
-    if (event->kind != MPITRACE_CALL)
+    if (event->kind != MPITRACE_CALL && event->kind != MPITRACE_GAP)
         return;
     while (window->forgotten.count <= (size_t)event->rank)
         (void)VEC_PUSH(window->forgotten);
     struct forgotten *period = &window->forgotten.at[event->rank];
     if (!period->any)
         *period = (struct forgotten){true, event->enter_ns, event->exit_ns};
+    if (event->kind == MPITRACE_GAP && event->enter_ns < period->begin_ns)
+        period->begin_ns = event->enter_ns;
     period->end_ns = event->exit_ns > period->end_ns ? event->exit_ns : period->end_ns;
 }
 

@@ -181,7 +181,7 @@ static bool shows_a_miss(struct rank_state *rank, const struct mpitrace_event *e
     bool skipped = false;
 
     if (event->kind == MPITRACE_GAP)
-        return event->name != MPITRACE_GAP_MUTED;
+        return mpitrace_hides_calls(event);
     if (event->kind == MPITRACE_CALL && event->id != MPITRACE_NO_ID) {
         skipped = event->id > rank->next_id;
         rank->next_id = event->id + 1;

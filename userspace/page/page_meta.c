@@ -152,10 +152,7 @@ static void add_findings(json_t *meta, const struct timeline *timeline)
         APPEND(notes, text(findings.notes.at[i].text));
     SET(meta, "overview",
         take_text(
-            alloc_printf("%s%s", findings.overview,
-                         !findings.list.count && timeline->results->has_waits && timeline->results->all.calls
-                             ? " No rank or link stands out."
-                             : "")));
+alloc_printf("%s%s%s", findings.overview, findings.all_clear ? " " : "", findings.all_clear ?: "")));
     findings_free(&findings);
     SET(meta, "findings", list);
     SET(meta, "notes", notes);

@@ -54,7 +54,7 @@ static void add(struct changes *changes, int side, const char *name, double ns, 
     change->bytes[side] += bytes;
 }
 
-static double per_rank(const struct results *results, int64_t ns, bool known)
+static double per_rank(const struct results *results, sum_ns ns, bool known)
 {
     return known ? (double)ns / (double)MAX(results->ranks.count, 1) : UNKNOWN;
 }
@@ -67,8 +67,8 @@ static void add_run(struct changes *tables, int side, const struct results *run)
 
     add(&tables[OVERALL], side, "run",
         run->end_ns > run->begin_ns ? (double)(run->end_ns - run->begin_ns) : UNKNOWN, 0, 0);
-    add(&tables[OVERALL], side, "application", per_rank(run, run->all.app_ns, run->has_times), 0, 0);
-    add(&tables[OVERALL], side, "MPI", per_rank(run, run->all.mpi_ns, run->has_times), 0, 0);
+    add(&tables[OVERALL], side, "application", per_rank(run, run->all.app_ns, run->has_times && !run->all.unsplit), 0, 0);
+    add(&tables[OVERALL], side, "MPI", per_rank(run, run->all.mpi_ns, run->has_times && !run->all.unsplit), 0, 0);
     add(&tables[OVERALL], side, "waiting", per_rank(run, run->all.wait_ns, run->has_waits), 0, 0);
     add(&tables[OVERALL], side, "unseen", per_rank(run, run->all.unseen_ns, run->has_times), 0, 0);
     VEC_EACH (entry, run->functions)
@@ -86,7 +86,7 @@ static void add_run(struct changes *tables, int side, const struct results *run)
     }
     VEC_EACH (entry, run->ranks) {
         snprintf(name, sizeof name, "%d", entry->rank);
-        add(&tables[RANKS], side, name, (double)entry->app_ns, 0, 0);
+        add(&tables[RANKS], side, name, entry->unsplit ? UNKNOWN : (double)entry->app_ns, 0, 0);
     }
     VEC_EACH (entry, run->zones)
         add(&tables[ZONES], side, name_of_text(job, entry->key), per_rank(run, entry->time_ns, true),

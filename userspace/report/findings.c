@@ -42,7 +42,7 @@ static void append(char **text, const char *format, ...)
 
 #define LAST_TEXT(findings) (&(findings)->list.at[(findings)->list.count - 1].text)
 
-static bool matters(const struct results *results, int64_t ns)
+static bool matters(const struct results *results, sum_ns ns)
 {
     return ns >= LEAST_NS && (double)ns >= LEAST_SHARE * (double)results->all.total_ns;
 }
@@ -61,13 +61,13 @@ static void describe_culprit(struct findings *findings, const struct results *re
     const struct job *job = results->job;
     const struct cause_result *cause = &results->causes.at[culprit->cause];
     const struct rank_result *rank = rank_of(results, culprit->rank);
-    int64_t ns = culprit->caused_ns + culprit->held_ns;
+    sum_ns ns = culprit->caused_ns + culprit->held_ns;
     const char *host = job->hosts.count > 2 ? job_host_of(job, culprit->rank) : NULL;
 
     findings_add(findings, "culprit", cause->worst, "Rank %d%s%s made the others wait %s", culprit->rank,
                  host ? " on " : "", host ? host : "", TIME(ns));
     char **text = LAST_TEXT(findings);
-    if (ns <= results->all.mpi_ns)
+    if (ns <= results->all.mpi_ns && !results->all.unsplit)
         append(text, ", %s of all MPI time", words_share((double)ns, (double)results->all.mpi_ns).text);
     if (!cause->function)
         return append(text, ", by holding up ranks that passed the delay on. It was not traced itself.");
@@ -82,16 +82,18 @@ static void describe_culprit(struct findings *findings, const struct results *re
     if (culprit->doing)
         append(text, " Meanwhile it was in %s (%s of its samples).", name_of_symbol(job, culprit->doing).text,
                words_share(culprit->doing_share, 1).text);
-    if (rank && rank->poll_ns + rank->unseen_ns > rank->app_ns)
+    if (!rank || rank->unsplit)
+        return;
+    if (rank->poll_ns + rank->unseen_ns > rank->app_ns)
         append(text, " But it was polling or not seen for %s, so it may have been waiting itself.",
                TIME(rank->poll_ns + rank->unseen_ns));
-    else if (rank && filter_is_empty(results->filter) && rank->app_ns < moment_length(cause->worst) / 2)
+    else if (filter_is_empty(results->filter) && rank->app_ns < moment_length(cause->worst) / 2)
         append(text, " But it spent only %s outside MPI, so what slowed it lies in its earlier MPI calls.",
                TIME(rank->app_ns));
 }
 
 struct burden {
-    int64_t ns;
+    sum_ns ns;
     size_t culprit;
 };
 
@@ -100,7 +102,7 @@ LARGEST_FIRST(burden_order, struct burden, ns, culprit)
 static bool find_culprits(struct findings *findings, const struct results *results)
 {
     VEC(struct burden) burdens = {0};
-    int64_t all_ns = 0, run_ns = results->end_ns - results->begin_ns;
+    sum_ns all_ns = 0, run_ns = results->end_ns - results->begin_ns;
     size_t traced = 0, named = 0;
 
     VEC_EACH (rank, results->job->ranks)
@@ -111,9 +113,9 @@ static bool find_culprits(struct findings *findings, const struct results *resul
         all_ns += culprit->caused_ns + culprit->held_ns;
     }
     TABLE_SORT(burdens, burden_order);
-    int64_t median_ns = traced / 2 < burdens.count ? burdens.at[traced / 2].ns : 0;
+    sum_ns median_ns = traced / 2 < burdens.count ? burdens.at[traced / 2].ns : 0;
     for (; named < burdens.count && named < MOST_OF_A_KIND; named++) {
-        int64_t ns = burdens.at[named].ns;
+        sum_ns ns = burdens.at[named].ns;
         bool alone = ns >= LEAST_NS && (double)ns >= LEAST_OF_RUN * (double)run_ns && ns > all_ns / 2;
         if ((!matters(results, ns) && !alone) || ns / CULPRIT_FACTOR < median_ns)
             break;
@@ -132,7 +134,7 @@ static void find_imbalance(struct findings *findings, const struct results *resu
         return;
     VEC_EACH (rank, results->ranks)
         most = rank->app_ns > most->app_ns ? rank : most;
-    int64_t mean_ns = results->all.app_ns / (int64_t)results->ranks.count;
+    sum_ns mean_ns = results->all.app_ns / (int64_t)results->ranks.count;
     if (!matters(results, (most->app_ns - mean_ns) * (int64_t)results->ranks.count) ||
         most->app_ns - mean_ns < LEAST_NS)
         return;
@@ -223,11 +225,11 @@ static void find_ending(struct findings *findings, const struct results *results
 static void find_between_calls(struct findings *findings, const struct results *results)
 {
     const struct job *job = results->job;
-    int64_t locked_ns = 0;
+    sum_ns locked_ns = 0;
 
     VEC_EACH (frame, results->frames) {
         int64_t ns = moment_length(frame->longest);
-        int64_t others_ns = frame->timed > 1 ? (frame->time_ns - ns) / (int64_t)(frame->timed - 1) : ns;
+        sum_ns others_ns = frame->timed > 1 ? (frame->time_ns - ns) / (int64_t)(frame->timed - 1) : ns;
         if (ns >= LEAST_NS && ns / SLOW_FRAME_FACTOR > others_ns &&
             (double)ns >= LEAST_SHARE * (double)(results->end_ns - results->begin_ns))
             findings_add(findings, "slow_frame", frame->longest,
@@ -247,7 +249,7 @@ static char *make_overview(const struct results *results, bool has_culprit)
 {
     const struct rank_result *all = &results->all;
     uint64_t count = 0, bytes = 0;
-    int64_t held_ns = 0;
+    sum_ns held_ns = 0;
     char *text = NULL;
 
     VEC_EACH (pair, results->pairs) {
@@ -256,7 +258,7 @@ static char *make_overview(const struct results *results, bool has_culprit)
     }
     VEC_EACH (culprit, results->culprits)
         held_ns += culprit->held_ns;
-    if (!results->has_times && all->calls)
+    if ((!results->has_times || all->unsplit) && all->calls)
         return alloc_printf("The ranks made %s.", words_count(all->calls, "MPI call").text);
     if (!results->has_times)
         return alloc_printf("The ranks sent %s with %s.", words_count(count, "message").text, BYTES(bytes));
@@ -269,8 +271,9 @@ static char *make_overview(const struct results *results, bool has_culprit)
            all->unseen_ns > all->total_ns / 100 ? " that was seen" : "",
            words_count(all->calls, "call").text);
     if (results->has_waits && all->wait_ns <= all->mpi_ns)
-        append(&text, "; %s of that was waiting for other ranks",
-               words_share((double)all->wait_ns, (double)all->mpi_ns).text);
+        append(&text, "; %s of that was waiting for other ranks%s",
+               words_share((double)all->wait_ns, (double)all->mpi_ns).text,
+               results->job->flags & JOB_FILTERED ? ", but waits in the calls that THRESHOLD or IGNORE left out are unknown" : "");
     if (held_ns > all->mpi_ns / 20 && all->wait_ns + held_ns <= all->mpi_ns)
         append(&text, ", and in a further %s the root of a reduction lacked its last sender",
                words_share((double)held_ns, (double)all->mpi_ns).text);
@@ -301,6 +304,8 @@ void findings_make(struct findings *findings, const struct results *results)
     find_between_calls(findings, results);
     find_misuse(findings, results);
     findings->overview = make_overview(results, has_culprit);
+    if (!findings->list.count && results->has_waits && results->all.calls)
+        findings->all_clear = results->job->flags & JOB_FILTERED ? "No rank or link stands out in the calls that were kept." : "No rank or link stands out.";
     findings_add_notes(findings, results);
 }
 

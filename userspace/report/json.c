@@ -25,7 +25,7 @@ static json_t *joined(json_t *object, json_t *more)
     return object;
 }
 
-static json_t *waits_by_kind(const struct results *results, const int64_t *waits_ns)
+static json_t *waits_by_kind(const struct results *results, const sum_ns *waits_ns)
 {
     json_t *object = json_object();
 
@@ -40,9 +40,11 @@ static json_t *waits_by_kind(const struct results *results, const int64_t *waits
 static json_t *times_of(const struct results *results, const struct rank_result *rank)
 {
     bool has_span = results->has_times || results->end_ns > results->begin_ns;
+    bool split = results->has_times && !rank->unsplit;
 
-    return joined(OBJECT("total_s", value_seconds(rank->total_ns, has_span), "mpi_s", TIMED(rank->mpi_ns),
-                         "app_s", TIMED(rank->app_ns), "wait_s", WAITED(rank->wait_ns),
+    return joined(OBJECT("total_s", value_seconds(rank->total_ns, has_span && !rank->unended),
+                         "mpi_s", value_seconds(rank->mpi_ns, split),
+                         "app_s", value_seconds(rank->app_ns, split), "wait_s", WAITED(rank->wait_ns),
                          "calls", has_span ? value_count(rank->calls) : json_null(),
                          "unseen_s", TIMED(rank->unseen_ns), "muted_s", TIMED(rank->muted_ns),
                          "paused_s", TIMED(rank->paused_ns), "poll_s", TIMED(rank->poll_ns),
@@ -206,7 +208,8 @@ json_t *report_json(const struct results *results)
         "world_size", json_integer(job->world_size),
         "start_s", value_seconds(results->begin_ns - job->origin_ns, has_span),
         "run_s", value_seconds(results->end_ns - results->begin_ns, has_span),
-        "seen_share", value_real(all->total_ns ? 1 - (double)all->unseen_ns / (double)all->total_ns : -1),
+        "seen_share", value_real(all->total_ns && !all->unended
+                                 ? 1 - (double)all->unseen_ns / (double)all->total_ns : -1),
         "overview", value_text(findings.overview));
     LIST("findings", findings.list, OBJECT("kind", value_text(entry->kind), "text", value_text(entry->text)));
     LIST("notes", findings.notes, value_text(entry->text));

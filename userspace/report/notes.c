@@ -15,6 +15,15 @@ static uint64_t sum_of(const struct results *results, enum job_count count)
     return sum;
 }
 
+static double time_of(const struct results *results, enum job_count count)
+{
+    double sum = 0;
+
+    VEC_EACH (rank, results->ranks)
+        sum += (double)results->job->ranks.at[rank->rank].counts[count];
+    return sum;
+}
+
 static void note_ranks(struct findings *findings, const struct results *results)
 {
     const struct job *job = results->job;
@@ -42,12 +51,13 @@ static void note_gaps(struct findings *findings, const struct results *results)
 {
     const struct rank_result *all = &results->all;
     double total_ns = (double)all->total_ns;
-    uint64_t polls = sum_of(results, COUNT_FAILED_POLLS), overhead_ns = sum_of(results, COUNT_OVERHEAD_NS);
+    double overhead_ns = time_of(results, COUNT_OVERHEAD_NS);
+    uint64_t polls = sum_of(results, COUNT_FAILED_POLLS);
 
     if (results->lost_events)
         NOTE("The trace lost %s, so counts and times are too low.%s",
              words_count(results->lost_events, "call").text,
-             results->job->flags & JOB_FROM_TEXT ? "" : " A larger --ring-size avoids that.");
+             results->job->flags & JOB_FROM_TEXT || results->unrecorded_events ? "" : " A larger --ring-size avoids that.");
     if (all->muted_ns)
         NOTE("Polls had no probes for %s (%s of the ranks' time), to keep the job fast. What other calls "
              "did not fill of that is unseen: it may be polling or work. --exact-polls keeps the probes.",
@@ -56,19 +66,29 @@ static void note_gaps(struct findings *findings, const struct results *results)
         NOTE("Only %s of the ranks' time was traced. Counts and times are those of that share; the rest is "
              "unseen.",
              words_share(total_ns - (double)all->paused_ns, total_ns).text);
-    if (results->has_times && results->load_balance < 0 && all->unseen_ns)
+    if (results->has_times && (double)all->edge_ns > 0.01 * total_ns)
+        NOTE("For %s (%s of the ranks' time), ranks may have been in calls that began before the probes came, or "
+             "ended after they went. That time is unseen.",
+             TIME(all->edge_ns), words_share((double)all->edge_ns, total_ns).text);
+    if (all->unended)
+        NOTE("Totals do not tell how long a rank had run when they were written, so how its time divides is unknown.");
+    else if (all->unsplit)
+        NOTE("Several threads of a rank called MPI, and %s no times of their own. They may overlap, so MPI time, "
+             "application time and efficiency are unknown. Functions' times are sums over the threads.",
+             results->job->flags & JOB_SUMMARY_ONLY ? "totals have" : "failed polls have");
+    else if (results->has_times && results->load_balance < 0 && (double)all->unseen_ns > 0.01 * total_ns)
         NOTE("With %s of the time unseen, load balance and efficiency are unknown.",
              words_share((double)all->unseen_ns, total_ns).text);
-    if (polls && results->filter->by_time)
-        NOTE("Failed polls (%s in the whole run) have no times of their own, so in a selected period they "
+    if (all->polls_unplaced)
+        NOTE("Failed polls (%s in the whole run) have no times of their own, so in a %s period they "
              "look like application time.",
-             TIME(sum_of(results, COUNT_POLL_NS)));
+             TIME(time_of(results, COUNT_POLL_NS)), results->filter->by_time ? "selected" : "kept");
     else if (results->has_waits && all->poll_ns > all->mpi_ns / 20)
         NOTE("%s took %s. That is MPI time, but it is in no wait state and is blamed on nobody.",
              words_count(polls, "failed poll").text, TIME(all->poll_ns));
-    if (!results->filter->by_time && (double)overhead_ns >= 0.02 * total_ns && overhead_ns)
+    if (!results->filter->by_time && !all->unended && overhead_ns >= 0.02 * total_ns && overhead_ns > 0)
         NOTE("The probes took an estimated %s, %s of the ranks' time, which the figures include.",
-             TIME(overhead_ns), words_share((double)overhead_ns, total_ns).text);
+             TIME(overhead_ns), words_share(overhead_ns, total_ns).text);
 }
 
 static void note_matching(struct findings *findings, const struct results *results)
@@ -121,7 +141,7 @@ static void note_mode(struct findings *findings, const struct results *results)
         NOTE("Returns were not traced (--entry-only), so times and waits are unknown.");
     if (flags & JOB_FILTERED)
         NOTE("THRESHOLD or IGNORE left calls out. Their time looks like application time, so load balance "
-             "and efficiency are unknown.");
+             "and efficiency are unknown. Waits and culprits cover only the calls that were kept.");
     if (unseen)
         NOTE("The end of %s was never seen (Elapse 999); that is not taken as a time.",
              words_count(unseen, "request").text);

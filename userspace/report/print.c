@@ -37,6 +37,8 @@ static void print_title(const struct sheet *sheet)
 
 static void add_rank(struct table *table, const struct results *results, const struct rank_result *rank)
 {
+    bool split = results->has_times && !rank->unsplit;
+
     if (rank->rank < 0)
         table_text(table, "All");
     else
@@ -45,10 +47,10 @@ static void add_rank(struct table *table, const struct results *results, const s
                       : results->job->hosts.count > 2 ? job_host_of(results->job, rank->rank)
                                                       : NULL);
     table_count(table, rank->calls);
-    table_time(table, (double)rank->total_ns);
-    table_time(table, results->has_times ? (double)rank->app_ns : -1);
-    table_time(table, results->has_times ? (double)rank->mpi_ns : -1);
-    table_share(table, results->has_times ? (double)rank->mpi_ns : -1, (double)rank->total_ns);
+    table_time(table, rank->unended ? -1 : (double)rank->total_ns);
+    table_time(table, split ? (double)rank->app_ns : -1);
+    table_time(table, split ? (double)rank->mpi_ns : -1);
+    table_share(table, split ? (double)rank->mpi_ns : -1, (double)rank->total_ns);
     table_time(table, results->all.other_ns ? (double)rank->other_ns : -1);
     table_time(table, results->all.unseen_ns ? (double)rank->unseen_ns : -1);
     table_time(table, results->has_waits ? (double)rank->wait_ns : -1);
@@ -125,8 +127,8 @@ void report_print(FILE *out, const struct results *results, size_t rows)
     if (findings.list.count)
         fputc('\n', out);
     paragraph_print(out, "", findings.overview);
-    if (!findings.list.count && results->has_waits && results->all.calls)
-        fputs("No rank or link stands out.\n", out);
+    if (findings.all_clear)
+        fprintf(out, "%s\n", findings.all_clear);
     if (findings.notes.count)
         fputs("\nTo keep in mind\n", out);
     VEC_EACH (note, findings.notes)

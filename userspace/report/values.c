@@ -18,7 +18,7 @@ json_t *value_text(const char *text)
     return value;
 }
 
-json_t *value_seconds(int64_t ns, bool known)
+json_t *value_seconds(sum_ns ns, bool known)
 {
     return known ? json_real((double)ns / 1e9) : json_null();
 }

@@ -6,11 +6,11 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "event/job.h"
+#include "analysis/results.h"
 
 /* Bytes that are no UTF-8 become \xNN. */
 json_t *value_text(const char *text);
-json_t *value_seconds(int64_t ns, bool known);
+json_t *value_seconds(sum_ns ns, bool known);
 json_t *value_count(uint64_t count);
 /* null if it is negative. */
 json_t *value_real(double value);

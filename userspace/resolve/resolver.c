@@ -253,13 +253,15 @@ void resolver_catch_up(struct resolver *resolver, uint32_t lost_rows, uint32_t l
 static void open_request(struct resolver *resolver, const struct record_call *call,
                          const struct mpitrace_event *event)
 {
-    struct request *request = function_get(call->function)->class == CLASS_START
-                                  ? requests_find(&resolver->requests, call->request, 0)
-                                  : NULL;
     bool muted = resolver->slot->mode & MODE_MUTED;
+    /* With several threads, the record of the earlier request's end may still be on its way. */
+    bool missed = resolver->incomplete && resolver->slot->threads <= 1 && !event->part &&
+                  !is_shared(resolver, call->request);
+    struct request *request;
 
-    /* It could not have been started again had it not ended. */
-    if (request)
+    /* It could not have been started again, nor its handle given out anew, had it not ended. */
+    while ((missed || function_get(call->function)->class == CLASS_START) &&
+           (request = requests_find(&resolver->requests, call->request, 0)))
         end_request(resolver, request, (struct outcome){.flags = ROW_BOUNDED | ROW_UNRESOLVED},
                     event->enter_ns, MPITRACE_NO_ID);
     emit(resolver, event);

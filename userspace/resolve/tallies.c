@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "mpi/functions.h"
+
 #define KBPS_PER_GBPS 1e6
 
 _Static_assert(SIZE_BINS == JOB_SIZE_BINS, "the histograms differ");
@@ -62,7 +64,8 @@ void tallies_add_total(struct tallies *tallies, struct resolver *resolver, const
         map_put(&tallies->totals, name, job->totals.count);
     }
     struct job_total *total = &job->totals.at[map_get(&tallies->totals, name) - 1];
-    resolver->counts[COUNT_CALLS] += tally->rows;
+    if (!(function_get(key->function)->flags & FN_QUIET))
+        resolver->counts[COUNT_CALLS] += tally->rows;
     resolver->further_rows += tally->rows - tally->calls;
     if (total->revision && total->calls == tally->calls && total->received_bytes == tally->received_bytes)
         return;

@@ -44,6 +44,7 @@ static void pause_all(struct tracer *tracer, int64_t now_ns)
         rank_silence(*at);
     VEC_EACH (at, tracer->ranks) {
         struct rank *rank = *at;
+        rank_mark_edge(rank, now_ns);
         probes_close_async(&rank->channel.probes[PROBES_CALLS]);
         probes_close_async(&rank->channel.probes[PROBES_POLLS]);
         channel_forget(&rank->channel);
@@ -75,7 +76,7 @@ static void resume_all(struct tracer *tracer)
             (*at)->is_unwanted = true;
     int64_t now_ns = capture_now_ns();
     VEC_EACH (at, tracer->ranks)
-        (*at)->channel.slot->mode &= ~MODE_OFF;
+        rank_listen(*at, now_ns);
     VEC_EACH (at, tracer->ranks)
         budget_end_pause(*at, now_ns);
     tracer->budget.paused_ns = 0;

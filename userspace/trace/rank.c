@@ -13,6 +13,7 @@
 #include "trace/state.h"
 
 #define MOST_HELD 65536
+#define LEAST_EDGE_NS NS_PER_MS
 #define LOSS_NOTICE_NS (5 * NS_PER_S)
 
 static struct rank *holder_of(const struct rank *rank, int32_t number)
@@ -146,6 +147,49 @@ static void rank_free(struct rank *rank)
     free(rank);
 }
 
+void rank_listen(struct rank *rank, int64_t now_ns)
+{
+    rank->unheard_ns = now_ns;
+    rank->channel.slot->heard_ns = 0;
+    rank->channel.slot->mode &= ~MODE_OFF;
+}
+
+static void put_edge(struct rank *rank, int64_t begin_ns, int64_t end_ns)
+{
+    if (end_ns - begin_ns >= LEAST_EDGE_NS)
+        resolver_gap(&rank->resolver, MPITRACE_GAP_EDGE, begin_ns, end_ns, 0);
+}
+
+static void end_unheard(struct rank *rank, int64_t now_ns)
+{
+    const struct slot *slot = rank->channel.slot;
+
+    /* No call comes before MPI_Init. */
+    if (rank->unheard_ns && (int64_t)slot->init_ns < rank->unheard_ns)
+        put_edge(rank, rank->unheard_ns, (int64_t)slot->heard_ns ?: now_ns);
+    rank->unheard_ns = 0;
+}
+
+static void note_entry(void *context, const struct thread *thread, const uint64_t *handles)
+{
+    int64_t *oldest_ns = context;
+
+    (void)handles;
+    *oldest_ns = MIN(*oldest_ns, (int64_t)thread->enter_ns);
+}
+
+int64_t rank_busy_since(struct rank *rank, int64_t now_ns)
+{
+    channel_each_call(&rank->channel, note_entry, &now_ns);
+    return now_ns;
+}
+
+void rank_mark_edge(struct rank *rank, int64_t now_ns)
+{
+    end_unheard(rank, now_ns);
+    put_edge(rank, rank_busy_since(rank, now_ns), now_ns);
+}
+
 static int put_probes(struct rank *rank)
 {
     int err = probing_attach(rank, PROBES_LIFE);
@@ -153,8 +197,10 @@ static int put_probes(struct rank *rank)
     if (rank->tracer->budget.paused_ns)
         return err;
     err = err ?: probing_attach(rank, PROBES_CALLS) ?: probing_attach(rank, PROBES_POLLS);
-    if (!err)
-        rank->channel.slot->mode &= ~MODE_OFF;
+    if (!err) {
+        rank->resolver.last_ns = rank->begin_ns = capture_now_ns();
+        rank_listen(rank, rank->begin_ns);
+    }
     return err;
 }
 
@@ -218,6 +264,8 @@ bool rank_drain(struct rank *rank)
     const volatile struct slot *slot = rank->channel.slot;
     uint32_t lost_rows = slot->lost_rows, lost_records = slot->lost_records;
 
+    if (rank->unheard_ns && slot->heard_ns && rank->tracee.rank >= 0)
+        end_unheard(rank, 0);
     if (channel_drain(&rank->channel, resolver_take, &rank->resolver))
         return true;
     if (lost_records != rank->resolver.lost_records || lost_rows != rank->resolver.lost_rows)
@@ -247,7 +295,10 @@ void rank_save_counts(struct rank *rank)
     if (rank->tracee.rank < 0)
         return;
     struct job_rank *entry = job_rank(rank->home->job, rank->tracee.rank);
+    if (rank->storm.muted_ns && rank->resolver.last_ns > rank->storm.muted_ns)
+        storm_write_gap(rank, capture_now_ns());
     memcpy(counts, rank->resolver.counts, sizeof counts);
+    counts[COUNT_CALLERS] = slot->threads;
     if (rank->storm.muted_ns)
         counts[COUNT_MUTED_NS] += (uint64_t)(capture_now_ns() - rank->storm.muted_ns);
     counts[COUNT_FAILED_POLLS] = slot->failed_polls;
@@ -259,6 +310,10 @@ void rank_save_counts(struct rank *rank)
     if (slot->mode & MODE_TALLY) {
         counts[COUNT_UNRESOLVED] = slot->unresolved;
         counts[COUNT_INFERRED] = slot->inferred;
+        counts[COUNT_MUTED_CALL_NS] += slot->muted_call_ns;
+        /* These may have ended in a muted poll, and then their bytes are in no total. */
+        if (rank->end_ns && slot->unwatched && slot->muted_ns && slot->threads == 1)
+            counts[COUNT_UNRESOLVED] += slot->open_receives;
     }
     /* Sinks and add-ons keep counts of their own there, so only what has changed here is added. */
     if (memcmp(counts, rank->saved, sizeof rank->saved) != 0)
@@ -278,6 +333,9 @@ static void keep_call(void *context, const struct thread *thread, const uint64_t
     struct rank *rank = context;
 
     (void)handles;
+    /* A young one may be on its way into the tallies, and would count twice. */
+    if (rank->channel.slot->mode & MODE_TALLY && rank->end_ns - (int64_t)thread->enter_ns < LEAST_EDGE_NS)
+        return;
     if (!(function_get(thread->function)->flags & FN_POLL) &&
         !rank->channel.slot->hidden[thread->function % MAX_FUNCTIONS])
         *VEC_PUSH(rank->last_calls) = *thread;
@@ -293,6 +351,9 @@ void rank_stop(struct rank *rank)
         channel_each_call(&rank->channel, keep_call, rank);
     slot->tgid = 0;
     rank->end_ns = capture_now_ns();
+    /* Only now, since no record would tell that a call has returned after all. */
+    if (slot->mode & MODE_TALLY)
+        channel_each_call(&rank->channel, keep_call, rank);
     for (size_t set = 0; set < PROBE_SETS; set++)
         probes_close_async(&rank->channel.probes[set]);
     while (rank_drain(rank))
@@ -308,6 +369,7 @@ void rank_end(struct rank *rank)
     /* MPI ends with MPI_Finalize, however long the process then takes to go. */
     int64_t end_ns = rank->resolver.finalized ? rank->resolver.last_ns : rank->end_ns;
 
+    end_unheard(rank, end_ns);
     VEC_EACH (thread, rank->last_calls)
         resolver_interrupt(&rank->resolver, thread, rank->end_ns);
     VEC_FREE(rank->last_calls);

@@ -32,6 +32,7 @@ struct traced_job {
 struct storm {
     double allowance; /* polls in vain that are still free */
     uint64_t seen;
+    uint64_t unwatched; /* the slot's, when polls were muted */
     int64_t checked_ns, muted_ns, retry_ns, wait_ns;
 };
 
@@ -52,6 +53,7 @@ struct rank {
     uint64_t saved[COUNT_LIMIT];   /* its share of the counts in the job */
     VEC(struct thread) last_calls; /* in progress when it was stopped */
     int64_t begin_ns, end_ns;
+    int64_t unheard_ns; /* since then it has had probes, and entered no call; or 0 */
     bool has_ended, is_unwanted;
     uint64_t told_lost;
     int64_t told_lost_ns;
@@ -97,6 +99,12 @@ void rank_tell_losses(struct rank *rank, int64_t now_ns);
 void rank_save_counts(struct rank *rank);
 /* Stops the probes from recording, so that many ranks can end at one moment. */
 void rank_silence(struct rank *rank);
+/* Lets them record. Until its first call, the rank may be in one that they did not see begin. */
+void rank_listen(struct rank *rank, int64_t now_ns);
+/* Before the probes go for a while: marks the time of the calls that will have no row. */
+void rank_mark_edge(struct rank *rank, int64_t now_ns);
+/* The entry into its oldest call in progress, or now_ns. */
+int64_t rank_busy_since(struct rank *rank, int64_t now_ns);
 /* Takes its probes off and reads its last records. rank_end must follow. */
 void rank_stop(struct rank *rank);
 /* Removes it from the tracer, with its job if it was the last. */
@@ -128,6 +136,8 @@ void closing_warn_of_leak(struct traced_job *home, const struct mpitrace_event *
 
 /* storm.c */
 void storm_check(struct rank *rank, int64_t now_ns);
+/* Writes the muted period so far, so that no file holds calls without the gap that they lie in. */
+void storm_write_gap(struct rank *rank, int64_t now_ns);
 /* Ends a muted period without putting the probes back. */
 void storm_end(struct rank *rank, int64_t now_ns);
 

@@ -31,6 +31,8 @@ static void mute(struct rank *rank, int64_t now_ns)
     storm->retry_ns = now_ns + storm->wait_ns;
     if (probing_attach(rank, PROBES_FREES) && !can_watch(rank))
         return;
+    storm->unwatched = rank->channel.slot->unwatched;
+    rank->channel.slot->muted_ns = (uint64_t)now_ns;
     rank->channel.slot->mode |= MODE_MUTED;
     rank->channel.slot->recheck = 1;
     probes_close_async(&rank->channel.probes[PROBES_POLLS]);
@@ -46,14 +48,25 @@ static void mute(struct rank *rank, int64_t now_ns)
     rank->home->told_of_polls = true;
 }
 
+void storm_write_gap(struct rank *rank, int64_t now_ns)
+{
+    now_ns = MAX(now_ns, rank->storm.muted_ns);
+    rank->resolver.counts[COUNT_MUTED_NS] += (uint64_t)(now_ns - rank->storm.muted_ns);
+    resolver_gap(&rank->resolver, MPITRACE_GAP_MUTED, rank->storm.muted_ns, now_ns, 0);
+    rank->storm.muted_ns = now_ns;
+}
+
 void storm_end(struct rank *rank, int64_t now_ns)
 {
     if (!rank->storm.muted_ns)
         return;
     rank->channel.slot->mode &= ~MODE_MUTED;
     probes_close_async(&rank->channel.probes[PROBES_FREES]);
-    rank->resolver.counts[COUNT_MUTED_NS] += (uint64_t)(now_ns - rank->storm.muted_ns);
-    resolver_gap(&rank->resolver, MPITRACE_GAP_MUTED, rank->storm.muted_ns, now_ns, 0);
+    /* The tallies will not count the muted part of a call that returns later. */
+    if ((rank->channel.slot->mode & (MODE_TALLY | MODE_OFF)) == MODE_TALLY)
+        rank->resolver.counts[COUNT_MUTED_CALL_NS] +=
+            (uint64_t)MAX(now_ns - MAX(rank_busy_since(rank, now_ns), rank->storm.muted_ns), 0);
+    storm_write_gap(rank, now_ns);
     rank->storm.muted_ns = 0;
 }
 
@@ -77,7 +90,7 @@ void storm_check(struct rank *rank, int64_t now_ns)
             mute(rank, now_ns);
         return;
     }
-    bool blind = !rank->channel.probes[PROBES_FREES].links.count && !can_watch(rank);
+    bool blind = !rank->channel.probes[PROBES_FREES].links.count && (!can_watch(rank) || slot->unwatched != storm->unwatched);
     if ((blind || now_ns >= storm->retry_ns) && !probing_attach(rank, PROBES_POLLS)) {
         storm_end(rank, capture_now_ns());
         /* A short trial tells whether the storm goes on. */
