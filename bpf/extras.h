@@ -37,7 +37,7 @@ enum extras_role {
 struct extras_process {
     __u64 space; /* names its address space in the keys of rules */
     __u64 sent;
-    __u64 lost;                     /* records that the ring had no room for */
+    __u64 lost; /* records that the ring had no room for */
     __u64 has_execed;
     __u64 life[EXTRAS_LIFE_PROBES]; /* where MPI_Init, MPI_Finalize and their kin have return probes */
 } __attribute__((aligned(64)));

@@ -247,8 +247,8 @@ struct slot {
     __u32 lost_rows, lost_records;
     __u32 comms_forgotten;
     __u64 known[KNOWN_LIMIT];
-    __u64 proof;   /* the last blocking receive that was seen to write its status */
-    __u64 init_ns; /* the first entry into MPI_Init */
+    __u64 proof;    /* the last blocking receive that was seen to write its status */
+    __u64 init_ns;  /* the first entry into MPI_Init */
     __u64 heard_ns; /* the first entry into any call since userspace cleared this */
     __u64 hits, stepped_hits;
     __u64 failed_polls, poll_ns;

@@ -136,7 +136,8 @@ GLOBAL int tally_call(struct slot *slot, const struct thread *thread, const stru
         __sync_fetch_and_add(&total->time_ns, call->part ? 0 : call->exit_ns - call->enter_ns);
     }
     if (slot->mode & MODE_MUTED && !call->part && call->exit_ns > slot->muted_ns)
-        slot->muted_call_ns += call->exit_ns - (call->enter_ns > slot->muted_ns ? call->enter_ns : slot->muted_ns);
+        slot->muted_call_ns +=
+            call->exit_ns - (call->enter_ns > slot->muted_ns ? call->enter_ns : slot->muted_ns);
     if (!(call->row.flags & ROW_PENDING)) {
         span.steps |= TALLY_TIME;
         return tally_row(slot, &call->row, &span);

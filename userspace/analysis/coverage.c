@@ -28,7 +28,8 @@ int64_t coverage_within(const struct coverage *coverage, int64_t begin_ns, int64
     return covered;
 }
 
-int64_t coverage_beyond(const struct coverage *coverage, const struct coverage *other, int64_t begin_ns, int64_t end_ns)
+int64_t coverage_beyond(const struct coverage *coverage, const struct coverage *other, int64_t begin_ns,
+                        int64_t end_ns)
 {
     int64_t covered = 0;
 

@@ -16,5 +16,6 @@ struct coverage {
 /* Returns how much of the period was not covered before. */
 int64_t coverage_add(struct coverage *coverage, int64_t begin_ns, int64_t end_ns);
 /* How much of the period coverage has, and other has not. */
-int64_t coverage_beyond(const struct coverage *coverage, const struct coverage *other, int64_t begin_ns, int64_t end_ns);
+int64_t coverage_beyond(const struct coverage *coverage, const struct coverage *other, int64_t begin_ns,
+                        int64_t end_ns);
 int64_t coverage_within(const struct coverage *coverage, int64_t begin_ns, int64_t end_ns);

@@ -13,6 +13,8 @@ static void tell(struct call *call, const struct end *end)
     }
     if (need->last.ns > call->need.last.ns)
         call->need.last = need->last;
+    bool known = need->kind && end->role != MPITRACE_COLLECTIVE && end->bytes >= 0;
+    call->most_bytes = MAX(call->most_bytes, known ? end->bytes : INT64_MAX);
     if (end->transfer_ns > call->transfer_ns) {
         call->transfer_ns = end->transfer_ns;
         call->sender = end->peer;

@@ -38,6 +38,7 @@ struct call {
     bool dropped; /* from its lane: the last open end frees it */
     int32_t sender;
     int64_t transfer_ns, bytes; /* from when the last of its messages could flow; LONG_AGO without one */
+    int64_t most_bytes; /* of any of its messages; INT64_MAX if it may have waited for something unknown */
     struct need need;
 };
 

@@ -12,9 +12,9 @@ struct rank_clock {
     bool begun, finalized;
     bool overlapping; /* it has threads or gaps, so periods must be remembered */
     int64_t init_ns, finalize_ns, reached_ns;
-    int64_t in_calls_ns; /* of any function */
-    int64_t setup_ns;    /* inside MPI_Init and MPI_Finalize, where only totals are known */
-    int64_t heard_ns; /* the end of the gap that a late attach begins with; 0 if there is none */
+    int64_t in_calls_ns;      /* of any function */
+    int64_t setup_ns;         /* inside MPI_Init and MPI_Finalize, where only totals are known */
+    int64_t heard_ns;         /* the end of the gap that a late attach begins with; 0 if there is none */
     uint64_t rows, lost_rows; /* that were read, and that gaps tell of */
     struct coverage calls, selected, gaps;
     struct coverage muted, paused, edges;
@@ -91,8 +91,10 @@ static void add_gap(struct rank_clock *clock, const struct filter *filter, const
                                coverage_beyond(&clock->gaps, &clock->calls, begin_ns, end_ns);
     coverage_add(&clock->gaps, begin_ns, end_ns);
     if (event->name != MPITRACE_GAP_LOST)
-        coverage_add(event->name == MPITRACE_GAP_MUTED ? &clock->muted
-                     : event->name == MPITRACE_GAP_EDGE ? &clock->edges : &clock->paused, begin_ns, end_ns);
+        coverage_add(event->name == MPITRACE_GAP_MUTED  ? &clock->muted
+                     : event->name == MPITRACE_GAP_EDGE ? &clock->edges
+                                                        : &clock->paused,
+                     begin_ns, end_ns);
 }
 
 void rank_times_event(struct rank_times *times, const struct mpitrace_event *event)
@@ -151,7 +153,8 @@ static void add_totals(struct rank_times *times)
 }
 
 /* Gaps may reach into MPI_Init and MPI_Finalize. */
-static void settle_gaps(struct rank_result *result, const struct rank_clock *clock, const struct job_rank *known)
+static void settle_gaps(struct rank_result *result, const struct rank_clock *clock,
+                        const struct job_rank *known)
 {
     result->muted_ns = coverage_within(&clock->muted, result->begin_ns, result->end_ns);
     result->paused_ns = coverage_within(&clock->paused, result->begin_ns, result->end_ns);
@@ -204,7 +207,8 @@ static struct rank_result settle(const struct results *results, const struct ran
 }
 
 /* Rows that the tracer saw, and that its recording lacks. */
-static uint64_t rows_missing(const struct job *job, const struct rank_clock *clock, const struct job_rank *known)
+static uint64_t rows_missing(const struct job *job, const struct rank_clock *clock,
+                             const struct job_rank *known)
 {
     uint64_t present = clock->rows + known->counts[COUNT_UNKEPT];
 
@@ -221,8 +225,10 @@ static void count_losses(struct results *results, struct rank_clock *clock, cons
     results->lost_events += MAX(lost, clock->lost_rows);
     results->unrecorded_events += MAX(lost, clock->lost_rows) - known->counts[COUNT_LOST];
     if (missing && lost > clock->lost_rows && !clock->finalized)
-        add_gap(clock, results->filter, &(struct mpitrace_event){.name = MPITRACE_GAP_LOST,
-                .enter_ns = MAX(clock->reached_ns, known->begin_ns), .exit_ns = known->end_ns});
+        add_gap(clock, results->filter,
+                &(struct mpitrace_event){.name = MPITRACE_GAP_LOST,
+                                         .enter_ns = MAX(clock->reached_ns, known->begin_ns),
+                                         .exit_ns = known->end_ns});
 }
 
 static void add_to_all(struct rank_result *all, const struct rank_result *rank)
@@ -275,7 +281,8 @@ static void find_efficiency(const struct rank_times *times)
     results->load_balance = results->communication_efficiency = results->parallel_efficiency = -1;
     if (!results->has_times || results->job->flags & JOB_FILTERED || !most_ns || run_ns <= 0 ||
         results->all.unsplit || polls_matter(results) ||
-        (double)(results->all.unseen_ns - before_ns) > MOST_UNSEEN_SHARE * (double)(results->all.total_ns - before_ns))
+        (double)(results->all.unseen_ns - before_ns) >
+            MOST_UNSEEN_SHARE * (double)(results->all.total_ns - before_ns))
         return;
     /* Totals do not tell when MPI_Init ended. */
     if (results->job->flags & JOB_SUMMARY_ONLY) {
@@ -314,7 +321,8 @@ void rank_times_finish(struct rank_times *times)
     results->all.end_ns = results->end_ns;
     find_efficiency(times);
     VEC_EACH (clock, times->clocks) {
-        struct coverage *all[] = {&clock->calls, &clock->selected, &clock->gaps, &clock->muted, &clock->paused, &clock->edges};
+        struct coverage *all[] = {&clock->calls, &clock->selected, &clock->gaps,
+                                  &clock->muted, &clock->paused,   &clock->edges};
         for (size_t i = 0; i < COUNT_OF(all); i++)
             free(all[i]->periods.at);
     }

@@ -47,8 +47,9 @@ struct rank_result {
     sum_ns wait_ns, waits_ns[WAIT_KINDS];
     int64_t critical_ns; /* on the critical path */
     uint64_t calls;
-    bool unsplit; /* threads' times could only be summed, or it is unended: mpi_ns is that sum, and app_ns 0 */
-    bool unended; /* totals of a rank that still ran: total_ns is unknown too */
+    bool
+        unsplit; /* threads' times could only be summed, or it is unended: mpi_ns is that sum, and app_ns 0 */
+    bool unended;        /* totals of a rank that still ran: total_ns is unknown too */
     bool polls_unplaced; /* failed polls count for the whole run, of which this is a part */
 };
 

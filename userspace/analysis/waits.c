@@ -4,6 +4,7 @@
 #include "analysis/critical_path.h"
 #include "base/heap.h"
 
+#define SMALL_BYTES 512
 #define LEAST_BATCH 1024
 #define LEAST_WINDOW (1 << 20)
 #define MOST_WINDOW (5 << 19)
@@ -82,8 +83,10 @@ static void judge(struct waits *waits, int32_t rank, const struct call *call)
         add_delay(waits, rank, call, need->kind, call->enter_ns, need->awaited);
     if (need->last.ns > need->awaited.ns)
         add_delay(waits, rank, call, WAIT_NONE, MAX(call->enter_ns, need->awaited.ns), need->last);
+    /* Beside a much larger message, or one without its other end, the call's exit says nothing of this one.
+     */
     if (call->transfer_ns >= MAX(call->enter_ns, need->awaited.ns) && call->exit_ns > call->transfer_ns &&
-        !call->open)
+        !call->open && call->most_bytes / 2 <= MAX(call->bytes, SMALL_BYTES))
         waits->hooks.transfer(waits->hooks.messages.context, call->sender,
                               (struct moment){rank, call->transfer_ns, call->exit_ns}, call->function,
                               call->bytes);

@@ -72,10 +72,11 @@ static int open_writable(void *context)
     return err ?: fd;
 }
 
-int safe_dir_open_within(struct safe_dir *folder, int root, int start, const char *path, const struct owner *chooser)
+int safe_dir_open_within(struct safe_dir *folder, int root, int start, const char *path,
+                         const struct owner *chooser)
 {
     int fd = owner_run_within(chooser, root, open_writable,
-                       &(struct errand){.fd = start, .name = path, .trusted = chooser->uid});
+                              &(struct errand){.fd = start, .name = path, .trusted = chooser->uid});
 
     *folder = (struct safe_dir){fd < 0 ? -1 : fd, fd < 0 ? NULL : alloc_string(path), *chooser};
     return fd < 0 ? fd : 0;

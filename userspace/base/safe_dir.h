@@ -18,7 +18,8 @@ struct safe_dir {
  */
 int safe_dir_open(struct safe_dir *folder, int start, const char *path, const struct owner *chooser);
 /* The same for a chooser in a container: no path or link leads out of the folder root. */
-int safe_dir_open_within(struct safe_dir *folder, int root, int start, const char *path, const struct owner *chooser);
+int safe_dir_open_within(struct safe_dir *folder, int root, int start, const char *path,
+                         const struct owner *chooser);
 /* A new subfolder: name, or name with a number. */
 int safe_dir_open_new(struct safe_dir *folder, const struct safe_dir *parent, const char *name);
 void safe_dir_close(struct safe_dir *folder);

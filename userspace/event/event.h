@@ -34,7 +34,8 @@ enum mpitrace_gap {
     MPITRACE_GAP_LOST = 1,   /* records were dropped */
     MPITRACE_GAP_MUTED = 2,  /* polls had no probes: time in them looks like application time */
     MPITRACE_GAP_PAUSED = 3, /* nothing had probes (--budget), or nothing was kept (--last) */
-    /* It may have been in a call that the probes came too late for, or left too early. No other is missing. */
+    /* It may have been in a call that the probes came too late for, or left too early. No other is missing.
+     */
     MPITRACE_GAP_EDGE = 4,
 };
 
@@ -103,5 +104,6 @@ struct mpitrace_event {
 /* Whether the event is a gap that may hold any number of calls. */
 static inline int mpitrace_hides_calls(const struct mpitrace_event *event)
 {
-    return event->kind == MPITRACE_GAP && event->name != MPITRACE_GAP_MUTED && event->name != MPITRACE_GAP_EDGE;
+    return event->kind == MPITRACE_GAP && event->name != MPITRACE_GAP_MUTED &&
+           event->name != MPITRACE_GAP_EDGE;
 }

@@ -40,10 +40,10 @@ enum job_count {
     COUNT_POLL_NS,      /* time inside those */
     COUNT_MUTED_NS,
     COUNT_PAUSED_NS,
-    COUNT_OVERHEAD_NS, /* estimated time that the probes took from the rank */
-    COUNT_LOST_EXTRAS, /* samples, zones, locks and allocations that were dropped */
-    COUNT_UNKEPT,      /* rows that were seen, and that the flight recorder let go as asked */
-    COUNT_CALLERS, /* threads that have called MPI */
+    COUNT_OVERHEAD_NS,   /* estimated time that the probes took from the rank */
+    COUNT_LOST_EXTRAS,   /* samples, zones, locks and allocations that were dropped */
+    COUNT_UNKEPT,        /* rows that were seen, and that the flight recorder let go as asked */
+    COUNT_CALLERS,       /* threads that have called MPI */
     COUNT_MUTED_CALL_NS, /* JOB_SUMMARY_ONLY: the part of COUNT_MUTED_NS that was inside calls */
     COUNT_LIMIT
 };
@@ -163,7 +163,7 @@ struct job {
     VEC(struct job_text) notes; /* sentences for the reader of a report: what is missing, and why */
     VEC(struct job_pair) pairs; /* only where events cannot give them */
     VEC(struct job_total) totals;
-    struct map index; /* hash of an entry's identity -> its position, for the job_intern functions */
+    struct map index;  /* hash of an entry's identity -> its position, for the job_intern functions */
     size_t comm_bytes; /* while tracing: the memory that communicators have taken */
 };
 

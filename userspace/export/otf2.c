@@ -116,19 +116,10 @@ static bool is_free(const char *folder, const char *name)
     return !taken;
 }
 
-/* Its readers take what is not a region for the application's time. */
 static void warn_of_omissions(const struct job *job)
 {
-    bool gaps = false;
-
-    VEC_EACH (rank, job->ranks)
-        gaps |= rank->counts[COUNT_LOST] || rank->counts[COUNT_MUTED_NS] || rank->counts[COUNT_PAUSED_NS];
     if (job->flags & JOB_ENTRY_ONLY)
         log_warn("the calls' durations are unknown (--entry-only), and the archive holds them as 0");
-    if (gaps)
-        log_warn(
-            "periods with lost calls, muted polls or no tracing look like application time in the archive; "
-            "show, render and --format perfetto mark them");
 }
 
 bool export_otf2(struct input *input, const char *path)

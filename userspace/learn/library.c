@@ -29,7 +29,8 @@
 static struct map libraries;
 static struct library no_mpi;
 
-static bool await_reply(int socket, void *reply, size_t bytes, int64_t timeout_ns, const struct patience *patience)
+static bool await_reply(int socket, void *reply, size_t bytes, int64_t timeout_ns,
+                        const struct patience *patience)
 {
     struct helper_inbox inbox = {0};
     int64_t deadline_ns = clock_now_ns() + timeout_ns;

@@ -151,8 +151,8 @@ static void add_findings(json_t *meta, const struct timeline *timeline)
     for (size_t i = 0; i < findings.notes.count; i++)
         APPEND(notes, text(findings.notes.at[i].text));
     SET(meta, "overview",
-        take_text(
-alloc_printf("%s%s%s", findings.overview, findings.all_clear ? " " : "", findings.all_clear ?: "")));
+        take_text(alloc_printf("%s%s%s", findings.overview, findings.all_clear ? " " : "",
+                               findings.all_clear ?: "")));
     findings_free(&findings);
     SET(meta, "findings", list);
     SET(meta, "notes", notes);

@@ -144,13 +144,16 @@ static void put_summary(struct outbox *outbox, const struct parcel *parcel)
         !parcel->report->summary_in_folder && !safe_dir_open(&shared, AT_FDCWD, SUMMARY_FOLDER, &self);
     const struct safe_dir *folder = is_shared ? &shared : &parcel->folder;
     size_t bytes = bytes_count(&outbox->summary);
-    bool fits = !outbox->too_large &&
-                (bytes <= SMALL_SUMMARY || space_allows(folder->fd, parcel->report->min_free_bytes, (int64_t)bytes));
+    bool fits =
+        !outbox->too_large &&
+        (bytes <= SMALL_SUMMARY || space_allows(folder->fd, parcel->report->min_free_bytes, (int64_t)bytes));
     if (!fits)
-        log_error("the summary is not written to %s: it %s. `mpitrace-bpf merge` can make it from the recordings", folder->path,
-                  outbox->too_large ? "is larger than a host takes" : "would leave less than --min-free");
-    outbox->failed |= !fits || !summary_file_put(folder, &parcel->report->owner,
-                                        is_shared ? 0640 : 0666, outbox->origin_unix_ns, &outbox->summary);
+        log_error(
+            "the summary is not written to %s: it %s. `mpitrace-bpf merge` can make it from the recordings",
+            folder->path,
+            outbox->too_large ? "is larger than a host takes" : "would leave less than --min-free");
+    outbox->failed |= !fits || !summary_file_put(folder, &parcel->report->owner, is_shared ? 0640 : 0666,
+                                                 outbox->origin_unix_ns, &outbox->summary);
     safe_dir_close(&shared);
 }
 

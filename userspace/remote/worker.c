@@ -181,6 +181,7 @@ static void report_end(const struct outputs *files, const struct tally *tally)
                                    .summary_in_folder = files->settings->folder,
                                    .flags = (wants_summary ? DIGEST_WANTS_SUMMARY : 0) |
                                             (has_rank_0 ? DIGEST_HAS_RANK_0 : 0),
+                                   .min_free_bytes = files->settings->min_free_bytes,
                                    .owner = files->owner,
                                    .chooser = files->folder.chooser};
     struct bytes message = {0};

@@ -67,8 +67,10 @@ static void add_run(struct changes *tables, int side, const struct results *run)
 
     add(&tables[OVERALL], side, "run",
         run->end_ns > run->begin_ns ? (double)(run->end_ns - run->begin_ns) : UNKNOWN, 0, 0);
-    add(&tables[OVERALL], side, "application", per_rank(run, run->all.app_ns, run->has_times && !run->all.unsplit), 0, 0);
-    add(&tables[OVERALL], side, "MPI", per_rank(run, run->all.mpi_ns, run->has_times && !run->all.unsplit), 0, 0);
+    add(&tables[OVERALL], side, "application",
+        per_rank(run, run->all.app_ns, run->has_times && !run->all.unsplit), 0, 0);
+    add(&tables[OVERALL], side, "MPI", per_rank(run, run->all.mpi_ns, run->has_times && !run->all.unsplit), 0,
+        0);
     add(&tables[OVERALL], side, "waiting", per_rank(run, run->all.wait_ns, run->has_waits), 0, 0);
     add(&tables[OVERALL], side, "unseen", per_rank(run, run->all.unseen_ns, run->has_times), 0, 0);
     VEC_EACH (entry, run->functions)

@@ -273,7 +273,9 @@ static char *make_overview(const struct results *results, bool has_culprit)
     if (results->has_waits && all->wait_ns <= all->mpi_ns)
         append(&text, "; %s of that was waiting for other ranks%s",
                words_share((double)all->wait_ns, (double)all->mpi_ns).text,
-               results->job->flags & JOB_FILTERED ? ", but waits in the calls that THRESHOLD or IGNORE left out are unknown" : "");
+               results->job->flags & JOB_FILTERED
+                   ? ", but waits in the calls that THRESHOLD or IGNORE left out are unknown"
+                   : "");
     if (held_ns > all->mpi_ns / 20 && all->wait_ns + held_ns <= all->mpi_ns)
         append(&text, ", and in a further %s the root of a reduction lacked its last sender",
                words_share((double)held_ns, (double)all->mpi_ns).text);
@@ -305,7 +307,9 @@ void findings_make(struct findings *findings, const struct results *results)
     find_misuse(findings, results);
     findings->overview = make_overview(results, has_culprit);
     if (!findings->list.count && results->has_waits && results->all.calls)
-        findings->all_clear = results->job->flags & JOB_FILTERED ? "No rank or link stands out in the calls that were kept." : "No rank or link stands out.";
+        findings->all_clear = results->job->flags & JOB_FILTERED
+                                  ? "No rank or link stands out in the calls that were kept."
+                                  : "No rank or link stands out.";
     findings_add_notes(findings, results);
 }
 

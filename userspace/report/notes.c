@@ -57,7 +57,9 @@ static void note_gaps(struct findings *findings, const struct results *results)
     if (results->lost_events)
         NOTE("The trace lost %s, so counts and times are too low.%s",
              words_count(results->lost_events, "call").text,
-             results->job->flags & JOB_FROM_TEXT || results->unrecorded_events ? "" : " A larger --ring-size avoids that.");
+             results->job->flags & JOB_FROM_TEXT || results->unrecorded_events
+                 ? ""
+                 : " A larger --ring-size avoids that.");
     if (all->muted_ns)
         NOTE("Polls had no probes for %s (%s of the ranks' time), to keep the job fast. What other calls "
              "did not fill of that is unseen: it may be polling or work. --exact-polls keeps the probes.",
@@ -67,13 +69,16 @@ static void note_gaps(struct findings *findings, const struct results *results)
              "unseen.",
              words_share(total_ns - (double)all->paused_ns, total_ns).text);
     if (results->has_times && (double)all->edge_ns > 0.01 * total_ns)
-        NOTE("For %s (%s of the ranks' time), ranks may have been in calls that began before the probes came, or "
+        NOTE("For %s (%s of the ranks' time), ranks may have been in calls that began before the probes "
+             "came, or "
              "ended after they went. That time is unseen.",
              TIME(all->edge_ns), words_share((double)all->edge_ns, total_ns).text);
     if (all->unended)
-        NOTE("Totals do not tell how long a rank had run when they were written, so how its time divides is unknown.");
+        NOTE("Totals do not tell how long a rank had run when they were written, so how its time divides is "
+             "unknown.");
     else if (all->unsplit)
-        NOTE("Several threads of a rank called MPI, and %s no times of their own. They may overlap, so MPI time, "
+        NOTE("Several threads of a rank called MPI, and %s no times of their own. They may overlap, so MPI "
+             "time, "
              "application time and efficiency are unknown. Functions' times are sums over the threads.",
              results->job->flags & JOB_SUMMARY_ONLY ? "totals have" : "failed polls have");
     else if (results->has_times && results->load_balance < 0 && (double)all->unseen_ns > 0.01 * total_ns)
@@ -137,6 +142,8 @@ static void note_mode(struct findings *findings, const struct results *results)
         NOTE("This trace holds totals only (--summary-only), and so no call sites, waits or culprits.");
     if (flags & JOB_SUMMARY_ONLY && results->filter->by_function)
         NOTE("The pairs count all functions: totals cannot tell them apart.");
+    else if (results->job->pairs.count && (results->filter->by_function || results->filter->by_time))
+        NOTE("Pairs that come from a summary count the whole run, and all functions.");
     if (flags & JOB_ENTRY_ONLY)
         NOTE("Returns were not traced (--entry-only), so times and waits are unknown.");
     if (flags & JOB_FILTERED)

@@ -21,7 +21,7 @@ struct finding {
 
 struct findings {
     char *overview;            /* how the time divides */
-    const char *all_clear; /* in place of an empty list; NULL if nothing could have been found */
+    const char *all_clear;     /* in place of an empty list; NULL if nothing could have been found */
     VEC(struct finding) list;  /* what matters most comes first; empty for a healthy job */
     VEC(struct finding) notes; /* what the figures leave out */
 };

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define KNOWN_BYTES 80 /* about: a known_comm and its place in the map */
+#define KNOWN_BYTES 80  /* about: a known_comm and its place in the map */
 #define ENTRY_BYTES 256 /* the same for a job_comm, with its name */
 
 void comm_draft_add(struct comm_draft *draft, const struct record_members *members)
@@ -57,7 +57,9 @@ static void fill_members(struct job_comm *entry, const struct comm_draft *draft,
 static bool has_room(struct job *job)
 {
     if (job->comm_bytes >= COMMS_MOST_BYTES)
-        job_add_note(job, "The job made more communicators than the tracer keeps. Calls on the later ones are unresolved.");
+        job_add_note(
+            job,
+            "The job made more communicators than the tracer keeps. Calls on the later ones are unresolved.");
     return job->comm_bytes < COMMS_MOST_BYTES;
 }
 
@@ -69,7 +71,8 @@ void comms_add(struct comms *comms, struct job *job, const struct record_comm *r
 
     memcpy(name, record->name, NAME_BYTES);
     if (comm->id && !comms_find(comms, comm->id) && comm->rank >= 0 && comm->rank < comm->size &&
-        comm->size <= MAX_ITEMS && comm->remote_size >= 0 && comm->remote_size <= MAX_ITEMS && has_room(job)) {
+        comm->size <= MAX_ITEMS && comm->remote_size >= 0 && comm->remote_size <= MAX_ITEMS &&
+        has_room(job)) {
         size_t before = job->comms.count;
         struct job_comm entry = {
             .name = *name ? name : NULL, .size = comm->size + comm->remote_size, .first_size = comm->size};

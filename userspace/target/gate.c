@@ -48,7 +48,7 @@ struct gate {
     pthread_rwlock_t context_lock; /* holds outlive the gate's closing, and the context does not */
     pthread_mutex_t pending_lock;
     VEC(struct hold *) pending; /* neither stopped nor taken yet, so they serve later notices too */
-    VEC(struct pollfd) events; /* number 0 tells the thread to end */
+    VEC(struct pollfd) events;  /* number 0 tells the thread to end */
     VEC(struct perf_event_mmap_page *) buffers;
     pthread_t thread;
     int queue[2]; /* a pipe of pointers to holds */
@@ -121,7 +121,8 @@ static bool is_still_wanted(const struct hold *hold)
     struct gate *gate = hold->gate;
 
     pthread_rwlock_rdlock(&gate->context_lock);
-    bool wanted = !gate->closed && (hold->maps_mpi || gate->wanted(gate->context, hold->pid, GATE_HAS_STARTED));
+    bool wanted =
+        !gate->closed && (hold->maps_mpi || gate->wanted(gate->context, hold->pid, GATE_HAS_STARTED));
     pthread_rwlock_unlock(&gate->context_lock);
     return wanted;
 }
@@ -221,7 +222,8 @@ static void consider(struct gate *gate, const struct notice *notice)
         return;
     bool maps_mpi = notice->header.type == PERF_RECORD_MMAP && name && maps_names_mpi(name + 1);
     bool starts = notice->header.type == PERF_RECORD_COMM && notice->header.misc & PERF_RECORD_MISC_COMM_EXEC;
-    if ((maps_mpi || (starts && is_large_program(pid))) && gate->wanted(gate->context, pid, maps_mpi ? GATE_MAPS_MPI : GATE_STARTS))
+    if ((maps_mpi || (starts && is_large_program(pid))) &&
+        gate->wanted(gate->context, pid, maps_mpi ? GATE_MAPS_MPI : GATE_STARTS))
         begin_hold(gate, pid, (pid_t)notice->tid, maps_mpi);
 }
 
@@ -295,7 +297,12 @@ struct gate *gate_open(gate_filter *wanted, void *context)
     struct gate *gate = alloc_zeroed(1, sizeof *gate);
     sigset_t all, before;
 
-    *gate = (struct gate){.wanted = wanted, .context = context, .context_lock = PTHREAD_RWLOCK_INITIALIZER, .pending_lock = PTHREAD_MUTEX_INITIALIZER, .queue = {-1, -1}, .owners = 1};
+    *gate = (struct gate){.wanted = wanted,
+                          .context = context,
+                          .context_lock = PTHREAD_RWLOCK_INITIALIZER,
+                          .pending_lock = PTHREAD_MUTEX_INITIALIZER,
+                          .queue = {-1, -1},
+                          .owners = 1};
     *VEC_PUSH(gate->events) = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC), .events = POLLIN};
     for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
         watch_cpu(gate, cpu);

@@ -237,8 +237,8 @@ static bool shares(const struct process *process, const char *its_path, const ch
 {
     struct stat its, ours;
 
-    return !fstatat(process->dir_fd, its_path, &its, 0) && !stat(our_path, &ours) && its.st_dev == ours.st_dev &&
-           its.st_ino == ours.st_ino;
+    return !fstatat(process->dir_fd, its_path, &its, 0) && !stat(our_path, &ours) &&
+           its.st_dev == ours.st_dev && its.st_ino == ours.st_ino;
 }
 
 bool process_shares_our_files(const struct process *process)

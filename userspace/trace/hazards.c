@@ -28,7 +28,8 @@ struct inquiry {
 
 static bool ask_once(struct inquiry *inquiry, int file, uint32_t *risks)
 {
-    bool answered = (inquiry->helper.pid || !helper_start(&inquiry->helper, "risks", inquiry->process, NULL, 0)) &&
+    bool answered =
+        (inquiry->helper.pid || !helper_start(&inquiry->helper, "risks", inquiry->process, NULL, 0)) &&
         !helper_send(inquiry->helper.socket, "", 0, file, SEND_TIMEOUT_MS) &&
         library_await(&inquiry->helper, risks, sizeof *risks, inquiry->patience);
 
@@ -95,7 +96,9 @@ char *hazards_find(const struct process *process, const struct maps *maps, enum 
             continue;
         hazard = describe(mapping, risks_of_mapping(&inquiry, mapping), abi);
         if (inquiry.failed && process_is_alive(process))
-            hazard = alloc_printf("the helper that reads %s failed, so it may throw or switch stacks inside an MPI call", mapping_name(mapping));
+            hazard = alloc_printf(
+                "the helper that reads %s failed, so it may throw or switch stacks inside an MPI call",
+                mapping_name(mapping));
     }
     helper_stop(&inquiry.helper);
     return hazard;

@@ -63,7 +63,9 @@ static int open_folder(struct outputs *files, const struct process *process)
     if (files->variables->job_chose_dir && !files->settings->folder) {
         int cwd = openat(process->dir_fd, "cwd", O_PATH | O_CLOEXEC);
         int root = files->in_container ? openat(process->dir_fd, "root", O_PATH | O_CLOEXEC) : -1;
-        int err = files->in_container && root < 0 ? -errno : safe_dir_open_within(&files->folder, root, cwd, path, &files->owner);
+        int err = files->in_container && root < 0
+                      ? -errno
+                      : safe_dir_open_within(&files->folder, root, cwd, path, &files->owner);
         io_close(&root);
         io_close(&cwd);
         if (!err)
@@ -231,9 +233,10 @@ void outputs_open(struct outputs *files, const struct process *process)
     if (!variables->no_summary && !files->settings->no_logs && !files->settings->no_summary)
         open_summary(files);
     if (has_logs)
-        files->logs = rank_log_open(files->job,
-                                    &(struct rank_log_options){variables->absolute_time, variables->delay,
-                                                               (size_t)variables->log_size, open_log, files, variables->job_chose_rows ? MOST_DELAYED_ROWS : 0});
+        files->logs = rank_log_open(
+            files->job, &(struct rank_log_options){variables->absolute_time, variables->delay,
+                                                   (size_t)variables->log_size, open_log, files,
+                                                   variables->job_chose_rows ? MOST_DELAYED_ROWS : 0});
 }
 
 static void on_event(struct sink *sink, const struct mpitrace_event *event)

@@ -59,7 +59,8 @@ static int attach_frees(struct rank *rank)
         int file = err && learned->free_count && !strcmp(mapping_name(mapping), learned->free_module)
                        ? maps_open(&rank->tracee.process, mapping)
                        : -1;
-        if (file >= 0 && library_hash(file, hash, HASH_TIMEOUT_NS, NULL) && !memcmp(hash, learned->free_module_hash, sizeof hash))
+        if (file >= 0 && library_hash(file, hash, HASH_TIMEOUT_NS, NULL) &&
+            !memcmp(hash, learned->free_module_hash, sizeof hash))
             err =
                 channel_attach(&rank->channel, PROBES_FREES, file, learned->free_points, learned->free_count);
         io_close(&file);

@@ -90,7 +90,8 @@ void storm_check(struct rank *rank, int64_t now_ns)
             mute(rank, now_ns);
         return;
     }
-    bool blind = !rank->channel.probes[PROBES_FREES].links.count && (!can_watch(rank) || slot->unwatched != storm->unwatched);
+    bool blind = !rank->channel.probes[PROBES_FREES].links.count &&
+                 (!can_watch(rank) || slot->unwatched != storm->unwatched);
     if ((blind || now_ns >= storm->retry_ns) && !probing_attach(rank, PROBES_POLLS)) {
         storm_end(rank, capture_now_ns());
         /* A short trial tells whether the storm goes on. */

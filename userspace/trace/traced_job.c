@@ -30,8 +30,11 @@ static struct traced_job *create(struct tracer *tracer, struct rank *rank)
     job->flags = (is_filtered(&home->variables) ? JOB_FILTERED : 0) |
                  (tracer->settings->summary_only ? JOB_SUMMARY_ONLY : 0);
     home->modules = (struct modules){.job = job, .symbolizer = symbolizer_open(job, process)};
-    home->files = (struct outputs){
-        .job = job, .settings = tracer->settings, .variables = &home->variables, .owner = process->owner, .in_container = !process_shares_our_files(process)};
+    home->files = (struct outputs){.job = job,
+                                   .settings = tracer->settings,
+                                   .variables = &home->variables,
+                                   .owner = process->owner,
+                                   .in_container = !process_shares_our_files(process)};
     outputs_init(&home->files);
     home->sink = &home->files.sink;
     EACH_ADDON(addon, tracer, wrap)

@@ -77,7 +77,8 @@ static bool gate_wants(void *context, pid_t pid, enum gate_occasion occasion)
 {
     struct process process;
     bool has_started = occasion == GATE_HAS_STARTED;
-    bool wanted = !process_open(&process, pid) && !process.secure && selection_has(context, &process, !has_started) &&
+    bool wanted = !process_open(&process, pid) && !process.secure &&
+                  selection_has(context, &process, !has_started) &&
                   (!has_started || selection_points_at(context, &process));
 
     process_close(&process);

@@ -131,6 +131,19 @@ static bool export(struct input *input, const struct arguments *arguments)
     return false;
 }
 
+/* Only Perfetto's format has a place for gaps. */
+static void warn_of_gaps(const struct job *job)
+{
+    bool gaps = false;
+
+    VEC_EACH (rank, job->ranks)
+        gaps |= rank->counts[COUNT_LOST] || rank->counts[COUNT_MUTED_NS] || rank->counts[COUNT_PAUSED_NS];
+    if (gaps)
+        log_warn(
+            "periods with lost calls, muted polls or no tracing look like application time in this format; "
+            "report tells their share, and show, render and --format perfetto mark them");
+}
+
 int cmd_export(int argc, char **argv)
 {
     static const struct argp_option options[] = {
@@ -158,6 +171,8 @@ int cmd_export(int argc, char **argv)
     struct input *input = input_arguments_open(&arguments.input);
     input_arguments_free(&arguments.input);
     bool done = input && export(input, &arguments);
+    if (done && arguments.format != PERFETTO && arguments.format != FOLDED)
+        warn_of_gaps(input_job(input));
     input_close(input);
     return done ? 0 : 1;
 }
