@@ -23,7 +23,11 @@ static int survived;
 
 static void make_error()
 {
+#ifdef BINDING
+    MPI::COMM_WORLD.Send(&survived, 1, MPI::INT, 999, 0);
+#else
     MPI_Send(&survived, 1, MPI_INT, 999, 0, MPI_COMM_WORLD);
+#endif
 }
 
 static void count()
