@@ -39,6 +39,7 @@ struct hold {
     sem_t released;
     atomic_bool again;
     atomic_bool maps_mpi;
+    atomic_uint joined; /* notices after the first */
     atomic_int owners;
 };
 
@@ -81,6 +82,7 @@ static bool join_pending(struct gate *gate, pid_t tid, bool maps_mpi)
         if ((*at)->tid != tid)
             continue;
         (*at)->maps_mpi |= maps_mpi;
+        (*at)->joined++;
         found = true;
     }
     pthread_mutex_unlock(&gate->pending_lock);
@@ -116,15 +118,42 @@ static bool seize(const struct hold *hold)
     return !ptrace(PTRACE_INTERRUPT, hold->tid, NULL, NULL) && loader_await_stop(hold->tid);
 }
 
-static bool is_still_wanted(const struct hold *hold)
+static bool ask(const struct hold *hold, enum gate_occasion occasion)
 {
     struct gate *gate = hold->gate;
 
     pthread_rwlock_rdlock(&gate->context_lock);
-    bool wanted =
-        !gate->closed && (hold->maps_mpi || gate->wanted(gate->context, hold->pid, GATE_HAS_STARTED));
+    bool wanted = !gate->closed && gate->wanted(gate->context, hold->pid, occasion);
     pthread_rwlock_unlock(&gate->context_lock);
     return wanted;
+}
+
+static bool is_large_program(pid_t pid)
+{
+    struct statx program;
+    char path[64];
+
+    /* Without a word to a file server, which might not answer. */
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    return !statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_SIZE, &program) &&
+           program.stx_size >= LEAST_STATIC_BYTES;
+}
+
+/*
+ * Each hold asks on its own thread: /proc waits for a process that is in exec, which on a busy host takes
+ * longer than other ranks need to reach MPI_Init.
+ */
+static bool is_wanted(struct hold *hold)
+{
+    for (;;) {
+        unsigned joined = hold->joined;
+        if (hold->maps_mpi ? ask(hold, GATE_MAPS_MPI) : is_large_program(hold->pid) && ask(hold, GATE_STARTS))
+            return true;
+        set_pending(hold->gate, hold, false);
+        if (joined == hold->joined)
+            return false;
+        set_pending(hold->gate, hold, true);
+    }
 }
 
 static bool runs_to_next_hold(struct hold *hold)
@@ -145,15 +174,15 @@ static void await_release(struct hold *hold)
     }
 }
 
-static void *hold_main(void *argument)
+static void stop_and_offer(struct hold *hold)
 {
-    struct hold *hold = argument;
     struct gate *gate = hold->gate;
     bool stopped = hold->pid && !stall_is_long() && seize(hold);
 
     if (stopped)
         set_pending(gate, hold, false);
-    for (bool due = !stopped || is_still_wanted(hold); due; due = runs_to_next_hold(hold)) {
+    for (bool due = !stopped || hold->maps_mpi || ask(hold, GATE_HAS_STARTED); due;
+         due = runs_to_next_hold(hold)) {
         hold->owners++;
         if (write(gate->queue[1], &hold, sizeof hold) == sizeof hold) {
             await_release(hold);
@@ -162,6 +191,15 @@ static void *hold_main(void *argument)
             set_pending(gate, hold, false);
         }
     }
+}
+
+static void *hold_main(void *argument)
+{
+    struct hold *hold = argument;
+    struct gate *gate = hold->gate;
+
+    if (!hold->pid || is_wanted(hold))
+        stop_and_offer(hold);
     hold_unref(hold);
     gate_unref(gate);
     return NULL;
@@ -193,17 +231,6 @@ static void begin_hold(struct gate *gate, pid_t pid, pid_t tid, bool maps_mpi)
     pthread_attr_destroy(&attributes);
 }
 
-static bool is_large_program(pid_t pid)
-{
-    struct statx program;
-    char path[64];
-
-    /* Without a word to a file server, which might not answer. */
-    snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    return !statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_SIZE, &program) &&
-           program.stx_size >= LEAST_STATIC_BYTES;
-}
-
 struct notice {
     struct perf_event_header header;
     uint32_t pid, tid;
@@ -222,8 +249,7 @@ static void consider(struct gate *gate, const struct notice *notice)
         return;
     bool maps_mpi = notice->header.type == PERF_RECORD_MMAP && name && maps_names_mpi(name + 1);
     bool starts = notice->header.type == PERF_RECORD_COMM && notice->header.misc & PERF_RECORD_MISC_COMM_EXEC;
-    if ((maps_mpi || (starts && is_large_program(pid))) &&
-        gate->wanted(gate->context, pid, maps_mpi ? GATE_MAPS_MPI : GATE_STARTS))
+    if (maps_mpi || starts)
         begin_hold(gate, pid, (pid_t)notice->tid, maps_mpi);
 }
 

@@ -125,6 +125,7 @@ static void tick(struct loop *loop, int64_t now_ns)
     loop->tick_ns = now_ns;
     save_counts(loop, now_ns);
     VEC_EACH (at, tracer->ranks) {
+        rank_identify_running(*at);
         rank_tell_losses(*at, now_ns);
         if ((*at)->tracee.rank >= 0)
             *VEC_PUSH(tracees) = &(*at)->tracee;
