@@ -151,6 +151,17 @@ start_job() {
     JOB=$PID
 }
 
+# start_held_in_init COMMAND...: like start_job on Open MPI, with gates. Rank 0 then waits inside MPI_Init for the
+# others, which start once there is a file "go".
+start_held_in_init() {
+    # shellcheck disable=SC2016
+    GATE=$WORK start_job sh -c 'until [ "$OMPI_COMM_WORLD_RANK" = 0 ] || [ -e go ]; do sleep 0.1; done; exec "$@"' - "$@"
+    wait_for has_begun_init
+}
+
+# MPI_Init starts a thread.
+has_begun_init() { process_field "$(pids_of "$JOB" "$NAME")" 17 && ((REPLY > 1)); }
+
 # start_tracer ARGUMENT...: starts mpitrace-bpf, sets TRACER, and returns once tracer.err has the ready line.
 start_tracer() {
     start tracer "$MPITRACE" "$@"

@@ -39,6 +39,26 @@ private_library() {
     exact first 2 env LD_LIBRARY_PATH="$WORK/lib" "$PROGRAM" ring
 }
 
+@test "a rank that is met inside MPI_Init has lost nothing, and one that is met after it may have" {
+    prepare openmpi4 ring 2
+    start_held_in_init "$PROGRAM" 25
+    start_tracer attach "$NAME" -o out
+    touch go start.open end.open
+    finish "$TRACER"
+    assert_equal "$("$MPITRACE" report --json out | jq -c '[.matching.matched, .matching.by_time]')" "[50,0]"
+    "$MPITRACE" report out >report.txt
+    refute_grep 'began while the job was running' report.txt
+
+    rm -r out start.*
+    GATE=$WORK start_job "$PROGRAM" 25
+    await_gate start 2
+    start_tracer attach "$NAME" -o out
+    open_gate start
+    finish "$TRACER"
+    "$MPITRACE" report out >report.txt
+    assert_grep 'began while the job was running' report.txt
+}
+
 @test "a job on the same library that is not a target has no probe in it" {
     prepare openmpi4 ring 1
     mkdir other

@@ -94,17 +94,12 @@ adds_up() {
 
 @test "a rank that was inside MPI_Init when top came is shown, though it makes no call" {
     prepare openmpi4 hangs 2
-    # shellcheck disable=SC2016
-    GATE=$WORK start_job sh -c 'until [ "$OMPI_COMM_WORLD_RANK" = 0 ] || [ -e go ]; do sleep 0.1; done; exec "$0" none' "$PROGRAM"
-    wait_for is_in_init
+    start_held_in_init "$PROGRAM" none
     start top "$MPITRACE" top "$NAME" --json --interval 0.2
     await_frames 'length > 0'
     touch go
     await_frames '.[-1].jobs | map([.ranks[].rank]) == [[0, 1]]'
 }
-
-# MPI_Init starts a thread, and does not return before all ranks have come.
-is_in_init() { process_field "$(pids_of "$JOB" "$NAME")" 17 && ((REPLY > 1)); }
 
 shows() { terminal capture-pane -p >screen && grep -Eq -- "$1" screen; }
 await_screen() { WAIT_TIMEOUT=30 wait_for shows "$1" || fail "$(<screen)"; }

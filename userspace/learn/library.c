@@ -292,8 +292,8 @@ static uint64_t word_at(int memory, uint64_t address)
     return pread(memory, &word, sizeof word, (off_t)address) == sizeof word ? word : 0;
 }
 
-bool library_read_world(const struct library_use *use, const struct process *process, int32_t *rank,
-                        int32_t *size)
+int library_read_world(const struct library_use *use, const struct process *process, int32_t *rank,
+                       int32_t *size)
 {
     const struct layout *layout = &use->library->learned.layout;
     const struct anchor *anchor = &layout->known[KNOWN_WORLD];
@@ -307,6 +307,7 @@ bool library_read_world(const struct library_use *use, const struct process *pro
     *size = (int32_t)word_at(memory, layout->abi == ABI_OPENMPI
                                          ? word_at(memory, world + layout->comm_local) + layout->group_size
                                          : world + layout->comm_size);
+    bool is_legible = memory >= 0 && layout->comm_rank;
     io_close(&memory);
-    return layout->comm_rank && *rank >= 0 && *rank < *size;
+    return is_legible ? *rank >= 0 && *rank < *size : -1;
 }

@@ -45,9 +45,9 @@ uint64_t library_file_key(const struct stat *file, uid_t user);
 
 /* What cannot be read of this library, as a list for a sentence; NULL if all can. The caller frees it. */
 char *library_gaps(const struct library *library);
-/* The MPI_COMM_WORLD of a running process. False before MPI_Init, or if it cannot be read. */
-bool library_read_world(const struct library_use *use, const struct process *process, int32_t *rank,
-                        int32_t *size);
+/* The MPI_COMM_WORLD of a running process: 1, or 0 until MPI_Init has made it, or -1 if it cannot be read. */
+int library_read_world(const struct library_use *use, const struct process *process, int32_t *rank,
+                       int32_t *size);
 
 /* A helper's next message of exactly this size. False if it ended, or ran out of time or patience. */
 struct helper;

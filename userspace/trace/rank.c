@@ -32,6 +32,7 @@ static void identify(struct rank *rank, int32_t number, int32_t size)
     if (rank->tracee.rank >= 0 || rank->is_unwanted)
         return;
     if (number < 0 || number >= size || size > JOB_MAX_RANKS) {
+        rank->had_no_world = false;
         number = MAX(rank->identity.rank, 0);
         size = rank->identity.rank < 0 ? 1 : rank->identity.size;
     }
@@ -47,7 +48,7 @@ static void identify(struct rank *rank, int32_t number, int32_t size)
     int64_t init_ns = (int64_t)rank->channel.slot->init_ns;
     struct job_rank *entry = job_rank(job, number);
     *entry = (struct job_rank){.traced = true,
-                               .late = !init_ns,
+                               .late = !init_ns && !rank->had_no_world,
                                .host = 1,
                                .pid = rank->tracee.process.pid,
                                .begin_ns = init_ns ?: rank->begin_ns};
@@ -242,6 +243,8 @@ bool rank_start(struct tracer *tracer, struct process *process, struct library_u
         rank_free(rank);
         return false;
     }
+    int32_t number, size;
+    rank->had_no_world = !library_read_world(&rank->library, &tracee->process, &number, &size);
     *VEC_PUSH(tracer->ranks) = rank;
     epoll_ctl(tracer->epoll, EPOLL_CTL_ADD, tracee->process.pidfd,
               &(struct epoll_event){EPOLLIN, {.ptr = &rank->has_ended}});
@@ -255,7 +258,7 @@ void rank_identify_running(struct rank *rank)
     int32_t number, size;
 
     if (rank->tracee.rank < 0 && !rank->channel.slot->init_ns &&
-        library_read_world(&rank->library, &rank->tracee.process, &number, &size))
+        library_read_world(&rank->library, &rank->tracee.process, &number, &size) > 0)
         identify(rank, number, size);
 }
 

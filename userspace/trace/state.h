@@ -55,6 +55,7 @@ struct rank {
     int64_t begin_ns, end_ns;
     int64_t unheard_ns; /* since then it has had probes, and entered no call; or 0 */
     bool has_ended, is_unwanted;
+    bool had_no_world; /* when its probes came, so at most the entry into MPI_Init was missed */
     uint64_t told_lost;
     int64_t told_lost_ns;
     double charged_ns, warned_ns; /* its overhead when the budget, and the warning, last looked */
