@@ -111,7 +111,7 @@ start_cluster() {
     log_in alice
 }
 
-# cluster_job LIBRARY PROGRAM: like prepare, for two ranks on each of JOB_HOSTS (all unless set), over TCP.
+# cluster_job LIBRARY PROGRAM: like prepare, for two ranks on each of JOB_HOSTS (all unless set).
 cluster_job() {
     local hosts=${JOB_HOSTS:-n1 n2 n3} launcher
     prepare "$1" "$2" 1
@@ -127,7 +127,8 @@ cluster_job() {
         ;;
     mpich4)
         printf '%s:2\n' "${hosts[@]}" >hostfile
-        MPIRUN=(mpiexec.mpich -f hostfile -genv UCX_TLS "tcp,self" ${GATE:+-genv GATE "$GATE"})
+        # Over TCP, MPICH 4.0 mostly hangs in MPI_Finalize, also untraced. The hosts share System V memory.
+        MPIRUN=(mpiexec.mpich -f hostfile -genv UCX_TLS "sysv,self" ${GATE:+-genv GATE "$GATE"})
         ;;
     esac
     MPIRUN=(timeout -k 5 120 "${MPIRUN[@]}")
