@@ -111,7 +111,7 @@ start_cluster() {
     log_in alice
 }
 
-# cluster_job LIBRARY PROGRAM: like prepare, for two ranks on each of JOB_HOSTS (all unless set).
+# cluster_job LIBRARY PROGRAM: like prepare, for two ranks on each of JOB_HOSTS (all unless set), over TCP.
 cluster_job() {
     local hosts=${JOB_HOSTS:-n1 n2 n3} launcher
     prepare "$1" "$2" 1
@@ -125,10 +125,10 @@ cluster_job() {
             --mca btl_tcp_if_include eth0 --mca pml "${PML:-ob1}" --mca osc ^ucx)
         [[ -z ${GATE-} ]] || MPIRUN+=(-x "GATE=$GATE")
         ;;
-    mpich4)
+    mpich5) # over TCP, MPICH 4.0 mostly hangs in MPI_Finalize, also untraced
         printf '%s:2\n' "${hosts[@]}" >hostfile
-        # Over TCP, MPICH 4.0 mostly hangs in MPI_Finalize, also untraced. The hosts share System V memory.
-        MPIRUN=(mpiexec.mpich -f hostfile -genv UCX_TLS "sysv,self" ${GATE:+-genv GATE "$GATE"})
+        MPIRUN=("$TEST_PREFIX/mpich5/bin/mpiexec.hydra" -f hostfile -genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp
+            ${GATE:+-genv GATE "$GATE"})
         ;;
     esac
     MPIRUN=(timeout -k 5 120 "${MPIRUN[@]}")

@@ -103,7 +103,7 @@ run_takes_its_own() {
     assert_equal "$(grep -c ': tracing ' tracer.err)" 2
 }
 
-@test "run traces its own ranks alone and exits with the command's status, on MPICH" { run_takes_its_own mpich4; }
+@test "run traces its own ranks alone and exits with the command's status, on MPICH" { run_takes_its_own mpich5; }
 @test "and on Open MPI 5" { run_takes_its_own openmpi5; }
 
 @test "with --follow each job gets its summary and its folder, and settings reach the hosts as text" {
