@@ -1,8 +1,6 @@
 /* One entry and one return program serve every MPI function; the probe's cookie tells which it is. */
 #include "bpf/returns.bpf.h"
 
-#define STACK_ARGUMENTS 8
-
 /* The kernel keeps its tracing helpers for programs under a licence that is compatible with the GPL. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -137,20 +135,29 @@ static __attribute__((noinline)) __u64 first_argument(const struct registers *re
 }
 
 static __attribute__((noinline)) void arguments_copy(struct thread *thread, const struct registers *registers,
-                                                     __u64 cookie, __u64 sp)
+                                                     __u64 cookie)
 {
-    __u64 held[16], bytes = 8ULL * descriptor_of(thread)->stack_arguments;
+    __u64 held[16];
 
     registers_copy(held, registers);
     thread->rbp = held[WITHIN(cookie >> (COOKIE_HOLDER_SHIFT + 4 * REGISTER_ARGUMENTS), 16)];
 #pragma unroll
     for (int i = 0; i < REGISTER_ARGUMENTS; i++)
         thread->arguments[1 + i] = held[WITHIN(cookie >> (COOKIE_HOLDER_SHIFT + 4 * i), 16)];
-    if (!bytes)
-        return;
+#pragma unroll
+    for (int i = 1; i <= STACK_ARGUMENTS; i++)
+        thread->arguments[REGISTER_ARGUMENTS + i] = thread->top[i];
+}
+
+/* Gives the return address. The arguments come with it, since a read costs as much whatever its size. */
+INLINE __u64 top_read(struct thread *thread, __u64 cookie, __u64 sp)
+{
+    __u64 bytes = 8 + 8ULL * descriptors[WITHIN(cookie, MAX_FUNCTIONS)].stack_arguments;
+
     asm volatile("" : "+r"(bytes));
-    if (bytes <= 8 * STACK_ARGUMENTS)
-        bpf_probe_read_user(&thread->arguments[1 + REGISTER_ARGUMENTS], bytes, (const void *)(sp + 8));
+    if (bytes <= sizeof thread->top)
+        bpf_probe_read_user(thread->top, bytes, (const void *)sp);
+    return thread->top[0];
 }
 
 SEC("uprobe")
@@ -175,7 +182,7 @@ int on_entry(struct registers *registers)
         __sync_fetch_and_add(&slot->lost_rows, 1);
         return 0;
     }
-    __u64 caller = read_word(sp);
+    __u64 caller = top_read(thread, cookie, sp);
     if (range_has(&slot->inner, caller) || (thread->sp && call_is_running(thread, sp))) {
         nested_call(slot, cookie, first_argument(registers, cookie));
         return 0;
@@ -187,7 +194,7 @@ int on_entry(struct registers *registers)
     thread->function = cookie & (MAX_FUNCTIONS - 1);
     thread->large = cookie & COOKIE_LARGE;
     thread->return_address = caller;
-    arguments_copy(thread, registers, cookie, sp);
+    arguments_copy(thread, registers, cookie);
     thread->enter_ns = bpf_ktime_get_ns();
     call_begin(slot, thread);
     thread->sp = sp;

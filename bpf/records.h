@@ -7,6 +7,7 @@
 #define MAX_FUNCTIONS 256
 #define MAX_ARGUMENTS 16
 #define REGISTER_ARGUMENTS 6
+#define STACK_ARGUMENTS 8
 #define MAX_BINDINGS 8
 #define CHUNK 256                /* items that one call of a global function walks */
 #define MAX_ITEMS (CHUNK * 1024) /* members, counts or requests in one call */
@@ -203,6 +204,7 @@ struct thread {
     struct comm recent; /* the last one looked up, while recent_epoch is the slot's */
     __u64 recent_handle, recent_epoch;
     __u64 arguments[MAX_ARGUMENTS]; /* by position; number 0 is always 0 */
+    __u64 top[1 + STACK_ARGUMENTS]; /* of the stack, at the last entry into any function */
     struct row rows[2];
     struct record_call record;     /* on its way out: too large for the stack */
     __u64 handles[INLINE_HANDLES]; /* of the call's requests; other calls use it as scratch */

@@ -144,10 +144,13 @@ application() {
 }
 
 part_lammps() {
+    local steps
     has lmp || return 0
-    echo "LAMMPS melt, 1,000 steps, best / median (target 1.03)"
-    sed 's/^run.*/run 1000/' /usr/share/lammps/examples/melt/in.melt >in.melt
-    application lammps "untraced mpitrace $(! has eztrace || echo eztrace)" lmp -in in.melt -log none -screen none
+    for steps in 1000 10000; do
+        echo "LAMMPS melt, $steps steps, best / median (target 1.03)"
+        sed "s/^run.*/run $steps/" /usr/share/lammps/examples/melt/in.melt >in.melt
+        application "lammps$steps" "untraced mpitrace $(! has eztrace || echo eztrace)" lmp -in in.melt -log none -screen none
+    done
 }
 
 part_hpcc() {

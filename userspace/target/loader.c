@@ -50,18 +50,25 @@ static bool start_glances(timer_t *timer)
 }
 
 /* A stop is only looked at: a signal that caused it must still be delivered when we let go. */
-int loader_await_stop(pid_t tid)
+static int await_stop(pid_t tid)
 {
     siginfo_t stop = {0};
-    timer_t timer;
-    bool timed = start_glances(&timer);
 
     while (!stall_is_long() && waitid(P_PID, (id_t)tid, &stop, WSTOPPED | WEXITED | WNOWAIT | __WALL) &&
            errno == EINTR)
         ;
+    return stop.si_code == CLD_TRAPPED ? stop.si_status : 0;
+}
+
+int loader_await_stop(pid_t tid)
+{
+    timer_t timer;
+    bool timed = start_glances(&timer);
+    int stop = await_stop(tid);
+
     if (timed)
         timer_delete(timer);
-    return stop.si_code == CLD_TRAPPED ? stop.si_status : 0;
+    return stop;
 }
 
 bool loader_finish(pid_t pid, pid_t tid)
@@ -72,13 +79,17 @@ bool loader_finish(pid_t pid, pid_t tid)
 
     if (process_open(&process, pid))
         return false;
+    timer_t timer;
+    bool timed = start_glances(&timer);
     /* Without this option, our end would leave a SIGTRAP to a thread that stands at a system call. */
     if (!maps_read(&maps, &process) && !ptrace(PTRACE_SETOPTIONS, tid, NULL, PTRACE_O_TRACESYSGOOD))
-        for (int stop = loader_await_stop(tid);
+        for (int stop = await_stop(tid);
              (stop == SYSCALL_STOP || stop == INTERRUPT_STOP) && stops < MOST_STOPS &&
              is_in_loader(&maps, tid) && !ptrace(PTRACE_SYSCALL, tid, NULL, NULL);
-             stop = loader_await_stop(tid))
+             stop = await_stop(tid))
             stops++;
+    if (timed)
+        timer_delete(timer);
     maps_free(&maps);
     process_close(&process);
     return stops;
