@@ -132,7 +132,8 @@ application() {
             note "$label.$kind" "$(calc "$(now) - $begin")"
             [[ $kind == untraced || $kind == eztrace ]] || unwatch
             [[ $kind != mpitrace ]] ||
-                size="$(calc "$(cat out/*.mpitrace | wc -c) / $(closing calls)" %.1f) bytes a call (target 12), $(closing calls) calls, $(closing lost) lost"
+                size="$(calc "$(cat out/*.mpitrace | wc -c) / $(closing calls)" %.1f) bytes a call (target 12), $(closing calls) calls, $(closing lost) lost
+  the tracer's own $(grep -o 'estimated slowdown: [0-9.]*%' tracer.err)"
         done
     done
     for kind in $ways; do

@@ -145,6 +145,19 @@ slurm() {
     assert_equal "$(jq '.pairs | length' <<<"$output")$stderr" 2
 }
 
+@test "the prolog traces nothing into a folder that another user can change" {
+    need root
+    local folder
+    mkdir -m 777 open
+    install -d -o 61001 theirs
+    for folder in open theirs; do
+        printf 'TRACE_DIR=%q\nRUN_DIR=%q\nMPITRACE=/absent\n' "$WORK/$folder" "$WORK/run" >defaults
+        run -0 slurm prolog 41 mpitrace
+        assert_match "$output" 'job 41 is not traced: .* only root can change'
+        assert_equal "$(ls "$folder")" ""
+    done
+}
+
 @test "prolog and epilog succeed when the tracer is missing, and spare a process that took its id" {
     printf 'TRACE_DIR=%q\nRUN_DIR=%q\nMPITRACE=/absent\n' "$WORK/traces" "$WORK/run" >defaults
     slurm prolog 41 mpitrace

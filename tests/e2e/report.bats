@@ -130,6 +130,8 @@ request_never_completed 1 $(line_of '/* never completed')"
     report out
     assert_true '.all.paused_s > 0 and .seen_share < 1 and .pairs[0].count < 30000 and .misuse == []'
     assert_note "Only .*% of the ranks' time was traced"
+    "$MPITRACE" export --format csv out -o csv 2>export.err
+    assert_grep 'warning: periods with .* no tracing look like application time' export.err
 }
 
 @test "--summary-only and --entry-only give counts and bytes, and null for what they cannot know" {

@@ -107,6 +107,8 @@ strange_program() {
     assert_grep '^nosy descriptor /dev/null' tracer.err
     refute_grep '^nosy descriptor .*(anon_inode|bpf|/out|/proc)' tracer.err
     assert_grep '^nosy cannot write' tracer.err
+    assert_grep '^nosy cannot make a user namespace' tracer.err
+    assert_grep '^nosy finds /proc/sys read-only' tracer.err
     [[ ! -e shared/written ]]
     assert_equal "$(pgrep -u "$ANN" -r RSDTt)" ""
 }

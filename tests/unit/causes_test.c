@@ -249,6 +249,22 @@ TEST(a_slow_link_stands_out_but_a_late_sender_does_not)
     assert_has(findings.list.at[findings.list.count - 1].text, "The link from rank 4 to rank 5 is slow");
 }
 
+TEST(a_small_message_that_ends_with_a_large_one_does_not_time_its_link)
+{
+    play_begin(&play, 3);
+    struct mpitrace_event large = *op(0, FN_Irecv, 1, 0, 1), small = *op(0, FN_Irecv, 2, 1, 2);
+    large.recv.bytes = op(1, FN_Send, 0, 3, 50)->send.bytes = 1000000;
+    op(2, FN_Send, 0, 4, 5);
+    play_done(&play, large, 50 * MS);
+    play_done(&play, small, 50 * MS);
+    play_call(&play, 0, FN_Waitall, 2 * MS, 50 * MS);
+    const struct results *results = analyze(60);
+
+    assert_int_equal(results->matches.matched, 2);
+    VEC_EACH (link, results->links)
+        assert_int_not_equal(link->src, 2);
+}
+
 TEST(misuse_is_named_with_its_site)
 {
     play_begin(&play, 2);
@@ -291,6 +307,32 @@ TEST(muted_and_paused_periods_are_not_application_time)
     assert_true(results->load_balance < 0);
     assert_has(findings.notes.at[0].text, "Polls had no probes for 300 ms");
     assert_has(findings.notes.at[1].text, "Only 75% of the ranks' time was traced");
+}
+
+TEST(the_time_before_a_late_attach_hears_of_a_call_is_not_application_time)
+{
+    play_begin(&play, 1);
+    play_event(&play, 0, MPITRACE_GAP, 0, 800 * MS)->name = MPITRACE_GAP_EDGE;
+    play_call(&play, 0, FN_Wait, 800 * MS, 850 * MS);
+    const struct results *results = analyze(1000);
+
+    assert_int_equal(results->all.unseen_ns, 800 * MS);
+    assert_int_equal(results->all.mpi_ns, 50 * MS);
+    assert_int_equal(results->all.app_ns, 150 * MS);
+}
+
+TEST(the_summed_polls_of_several_threads_do_not_split_the_time)
+{
+    for (int callers = 1; callers <= 2; callers++) {
+        tear_down(NULL);
+        play_begin(&play, 1);
+        play.job->ranks.at[0].counts[COUNT_CALLERS] = callers;
+        play.job->ranks.at[0].counts[COUNT_POLL_NS] = 600 * MS;
+        const struct results *results = analyze(1000);
+
+        assert_int_equal(results->all.unsplit, callers == 2);
+        assert_int_equal(results->load_balance < 0, callers == 2);
+    }
 }
 
 TEST(threads_that_overlap_count_once)
@@ -378,7 +420,10 @@ int main(void)
         CASE(unknown_sources_and_sizes_come_from_the_senders),
         CASE(an_untraced_rank_is_counted_and_not_blamed),
         CASE(a_slow_link_stands_out_but_a_late_sender_does_not),
+        CASE(a_small_message_that_ends_with_a_large_one_does_not_time_its_link),
         CASE(misuse_is_named_with_its_site),
+        CASE(the_time_before_a_late_attach_hears_of_a_call_is_not_application_time),
+        CASE(the_summed_polls_of_several_threads_do_not_split_the_time),
         CASE(muted_and_paused_periods_are_not_application_time),
         CASE(threads_that_overlap_count_once),
         CASE(samples_tell_what_the_culprit_did_meanwhile),

@@ -1,6 +1,7 @@
 #include "collect/cost.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -8,8 +9,7 @@
 #include "mpi/functions.h"
 #include "target/maps.h"
 
-#define ROUNDS 8
-#define CALLS 24
+#define CALLS 192
 #define NEIGHBOURS 8
 
 int cost_emulated(void);
@@ -18,19 +18,26 @@ __asm__(".text\n"
         "cost_emulated: push %rbx; xor %eax, %eax; pop %rbx; ret\n"
         "cost_stepped: xor %eax, %eax; ret\n");
 
-/* The best round, since the job may take the core from us in any. */
+static int by_length(const void *left, const void *right)
+{
+    const int64_t *a = left, *b = right;
+
+    return (*a > *b) - (*a < *b);
+}
+
+/* Of single calls, since the job and the gate may take the core from us every few microseconds. */
 static double time_calls(int (*function)(void))
 {
-    int64_t best_ns = INT64_MAX;
+    int64_t took_ns[CALLS];
 
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int i = 0; i < CALLS; i++) {
         int64_t start_ns = clock_now_ns();
-        for (int i = 0; i < CALLS; i++)
-            function();
-        int64_t took_ns = clock_now_ns() - start_ns;
-        best_ns = took_ns < best_ns ? took_ns : best_ns;
+        function();
+        took_ns[i] = clock_now_ns() - start_ns;
     }
-    return (double)best_ns / CALLS;
+    qsort(took_ns, CALLS, sizeof *took_ns, by_length);
+    int64_t lower_quartile_ns = took_ns[CALLS / 4];
+    return (double)lower_quartile_ns;
 }
 
 struct cost cost_measure(struct capture *capture, pid_t neighbour)
