@@ -324,7 +324,8 @@ TEST(the_time_before_a_late_attach_hears_of_a_call_is_not_application_time)
 TEST(the_summed_polls_of_several_threads_do_not_split_the_time)
 {
     for (int callers = 1; callers <= 2; callers++) {
-        tear_down(NULL);
+        if (callers > 1)
+            tear_down(NULL);
         play_begin(&play, 1);
         play.job->ranks.at[0].counts[COUNT_CALLERS] = callers;
         play.job->ranks.at[0].counts[COUNT_POLL_NS] = 600 * MS;
