@@ -305,6 +305,7 @@ TEST(muted_and_paused_periods_are_not_application_time)
     assert_in_range(results->all.unseen_ns, (270 + 250) * MS - MS / 10, (270 + 250) * MS + MS / 10);
     assert_int_equal(results->all.app_ns + results->all.unseen_ns, 910 * MS);
     assert_true(results->load_balance < 0);
+    assert_has(findings.overview, "MPI took at least 9% of the ranks' time, in");
     assert_has(findings.notes.at[0].text, "Polls had no probes for 300 ms");
     assert_has(findings.notes.at[1].text, "Only 75% of the ranks' time was traced");
 }

@@ -265,11 +265,13 @@ static char *make_overview(const struct results *results, bool has_culprit)
     if (!all->calls)
         return alloc_printf("No MPI call was seen%s.",
                             filter_is_empty(results->filter) ? "" : " in the selection");
-    append(&text, "%s took %s of the ranks' time%s, in %s",
-           results->filter->by_function ? "The selected functions" : "MPI",
-           words_share((double)all->mpi_ns, (double)(all->total_ns - all->unseen_ns)).text,
-           all->unseen_ns > all->total_ns / 100 ? " that was seen" : "",
-           words_count(all->calls, "call").text);
+    /* While polls are muted, calls are seen and work is not, so what was seen is no fair sample. */
+    bool is_bound = all->muted_ns > all->total_ns / 100;
+    sum_ns left_out_ns = is_bound ? 0 : all->unseen_ns;
+    append(&text, "%s took %s%s of the ranks' time%s, in %s",
+           results->filter->by_function ? "The selected functions" : "MPI", is_bound ? "at least " : "",
+           words_share((double)all->mpi_ns, (double)(all->total_ns - left_out_ns)).text,
+           left_out_ns > all->total_ns / 100 ? " that was seen" : "", words_count(all->calls, "call").text);
     if (results->has_waits && all->wait_ns <= all->mpi_ns)
         append(&text, "; %s of that was waiting for other ranks%s",
                words_share((double)all->wait_ns, (double)all->mpi_ns).text,

@@ -52,10 +52,10 @@ static void add_up(struct sums *sums, const struct job *job)
     }
 }
 
-static void tell_count(uint64_t count, const char *what)
+static void tell_count(uint64_t count, const char *one, const char *many, const char *rest)
 {
     if (count)
-        log_info("  %s %s", units_count(count).text, what);
+        log_info("  %s %s%s", units_count(count).text, count == 1 ? one : many, rest);
 }
 
 static void tell_share(const struct sums *sums, enum job_count count, const char *what)
@@ -94,15 +94,16 @@ void closing_tell(const struct tracer *tracer, const struct traced_job *home)
              (unsigned long long)sums.ranks, sums.ranks == 1 ? "" : "s", of_all,
              units_count(sums.counts[COUNT_CALLS] - home->further_rows).text, in_rows,
              units_count(sums.counts[COUNT_LOST]).text, units_count(sums.counts[COUNT_UNRESOLVED]).text);
-    tell_count(sums.counts[COUNT_INFERRED],
-               "receives ignored their status: source, tag and size are inferred");
-    tell_count(sums.counts[COUNT_UNSEEN], "requests were not seen to end (Elapse 999)");
-    tell_count(home->leaks > MOST_LEAK_WARNINGS ? home->leaks : 0,
-               "requests were never completed; `mpitrace-bpf report` lists their lines");
-    tell_count(sums.counts[COUNT_BOUNDED], "requests ended at or before the time shown");
-    tell_count(sums.counts[COUNT_UNWRITTEN], "rows are not in the logs");
-    tell_count(home->files.unrecorded, "rows are not in the recording");
-    tell_count(sums.counts[COUNT_LOST_EXTRAS], "samples, zones, locks or allocations were dropped");
+    tell_count(sums.counts[COUNT_INFERRED], "receive ignored its", "receives ignored their",
+               " status: source, tag and size are inferred");
+    tell_count(sums.counts[COUNT_UNSEEN], "request was", "requests were", " not seen to end (Elapse 999)");
+    tell_count(home->leaks > MOST_LEAK_WARNINGS ? home->leaks : 0, "request was", "requests were",
+               " never completed; `mpitrace-bpf report` lists their lines");
+    tell_count(sums.counts[COUNT_BOUNDED], "request", "requests", " ended at or before the time shown");
+    tell_count(sums.counts[COUNT_UNWRITTEN], "row is", "rows are", " not in the logs");
+    tell_count(home->files.unrecorded, "row is", "rows are", " not in the recording");
+    tell_count(sums.counts[COUNT_LOST_EXTRAS], "sample, zone, lock or allocation was",
+               "samples, zones, locks or allocations were", " dropped");
     tell_share(&sums, COUNT_MUTED_NS, "polls had no probes, and have no rows (--exact-polls keeps them)");
     if (sums.counts[COUNT_PAUSED_NS])
         log_info("  %.1f%% of the time was seen: the logs and the summary hold that share alone",

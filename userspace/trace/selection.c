@@ -22,17 +22,21 @@ void selection_init(struct selection *selection, const struct settings *settings
     snprintf(selection->mark, sizeof selection->mark, "%016" PRIx64, number);
 }
 
-static bool descends_from(const struct process *process, pid_t ancestor)
+/* Of the tracer or its command. A starting rank is not held yet, so the walk ends at what is older than both.
+ */
+static bool descends_from(const struct selection *selection, const struct process *process, pid_t ancestor)
 {
+    if (ancestor <= 0)
+        return false;
     pid_t pid = process->pid == ancestor ? ancestor : process->parent;
     struct process parent;
 
     for (int depth = 0; pid > 1 && pid != ancestor && depth < MOST_ANCESTORS && !process_open(&parent, pid);
          depth++) {
-        pid = parent.parent;
+        pid = parent.start_ticks < selection->start_ticks ? 0 : parent.parent;
         process_close(&parent);
     }
-    return ancestor > 0 && pid == ancestor;
+    return pid == ancestor;
 }
 
 static bool has_variable(struct process *process, const char *name, const char *value, bool hopeful)
@@ -65,8 +69,8 @@ static bool is_named(const struct selection *selection, struct process *process)
     const struct settings *settings = selection->settings;
 
     if (settings->command)
-        return descends_from(process, selection->command) ||
-               has_variable(process, SELECTION_MARK, selection->mark, false);
+        return has_variable(process, SELECTION_MARK, selection->mark, false) ||
+               descends_from(selection, process, selection->command);
     if (selection_has_pid(selection, process))
         return true;
     return settings->name ? process_is_called(process, settings->name) : !settings->pids.count;
@@ -81,7 +85,7 @@ bool selection_has(const struct selection *selection, struct process *process, b
         (settings->environment && !has_assignment(process, settings->environment, hopeful)))
         return false;
     /* Our own helpers run copies of users' programs. */
-    if (!descends_from(process, selection->command) && descends_from(process, getpid()))
+    if (!descends_from(selection, process, selection->command) && descends_from(selection, process, getpid()))
         return false;
     if (process_getenv(process, "MPITRACE_BPF_CALIBRATION"))
         return false;
