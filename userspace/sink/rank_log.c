@@ -150,7 +150,7 @@ static void make_room(struct rank_log *log, struct rank_file *fullest)
     VEC_EACH (file, log->files)
         if (*file && (*file)->held_count > fullest->held_count)
             fullest = *file;
-    for (size_t keep = fullest->held_count / 2; fullest->held_count > keep;)
+    for (size_t keep = fullest->held_count / 2; fullest->first && fullest->held_count > keep;)
         release_first(log, fullest);
 }
 
