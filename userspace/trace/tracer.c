@@ -29,6 +29,7 @@ struct loop {
     struct gate *gate;
     struct command command;
     int64_t start_ns, tick_ns, saved_ns, scan_ns;
+    int64_t drained_ns; /* sinks must not take our own delay since then for the job's silence */
     bool command_ended, should_stop, gate_ready, rings_ready;
 };
 
@@ -90,10 +91,12 @@ static void watch(struct loop *loop, int fd, uint32_t events, bool *flag)
     epoll_ctl(loop->tracer.epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.ptr = flag}});
 }
 
-static bool drain_all(struct tracer *tracer)
+static bool drain_all(struct loop *loop)
 {
+    struct tracer *tracer = &loop->tracer;
     bool more = false;
 
+    loop->drained_ns = capture_now_ns();
     VEC_EACH (at, tracer->ranks)
         more |= rank_drain(*at);
     EACH_ADDON(addon, tracer, poll)
@@ -139,7 +142,7 @@ static void tick(struct loop *loop, int64_t now_ns)
     VEC_EACH (at, tracer->jobs) {
         symbolizer_poll((*at)->modules.symbolizer);
         if ((*at)->is_open && (*at)->sink->tick)
-            (*at)->sink->tick((*at)->sink, now_ns);
+            (*at)->sink->tick((*at)->sink, loop->drained_ns);
     }
 }
 
@@ -148,7 +151,7 @@ static bool keep_up(void *context)
 {
     struct loop *loop = context;
 
-    for (int turns = 0; drain_all(&loop->tracer) && turns < 16; turns++)
+    for (int turns = 0; drain_all(loop) && turns < 16; turns++)
         ;
     if (capture_now_ns() - loop->tick_ns >= TICK_NS)
         tick(loop, capture_now_ns());
@@ -261,7 +264,7 @@ static void run_loop(struct loop *loop)
             capture_acknowledge(tracer->capture);
         loop->rings_ready = false;
         take_arrivals(loop, now_ns);
-        more = drain_all(tracer);
+        more = drain_all(loop);
         end_ranks(tracer, false);
         VEC_EACH (at, tracer->ranks)
             hazards_check(*at, now_ns);
