@@ -16,6 +16,9 @@ common_setup() {
     chmod 755 "$WORK"
     cd "$WORK" || return
     STARTED=()
+    # A job that is killed leaves its shared memory behind.
+    mkdir -m 1777 .shared
+    export OMPI_MCA_btl_vader_backing_directory=$WORK/.shared OMPI_MCA_btl_sm_backing_directory=$WORK/.shared
     unset SUDO_UID SUDO_GID SUDO_USER "${!MPITRACER_@}"
 }
 

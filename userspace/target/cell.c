@@ -210,6 +210,9 @@ int cell_enter(enum helper_cell cell, const struct owner *owner, int process_fol
     if (!err && cell == CELL_EXECUTE)
         err = become_first_process();
     limit_resources();
+    /* A user's code does not get the priority that stuck takes. */
+    if (cell == CELL_EXECUTE && getpriority(PRIO_PROCESS, 0) < 0)
+        setpriority(PRIO_PROCESS, 0, 0);
     if (!err)
         err = owner_become(owner, true);
     /* The change of user has cleared this flag, and without it a child's memory is closed to its tracer. */

@@ -105,6 +105,8 @@ static bool look_at_jobs(struct snapshots *snapshots, const struct options *opti
     /* Each thread takes up to two descriptors. */
     if (!getrlimit(RLIMIT_NOFILE, &files))
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    /* Blocked ranks spin, and where they outnumber the cores the look would take many seconds. */
+    setpriority(PRIO_PROCESS, 0, -15);
     find_jobs(&jobs, &options->settings);
     if (jobs.list.count)
         observe(snapshots, &jobs, options->window_ns, worker_meet);
