@@ -14,7 +14,8 @@ int MPI_Finalize(void);
     }                                                                                                        \
     int MPI_##name parameters __attribute__((weak, alias("PMPI_" #name)));
 
-DEFINE(Init, (int *argc, char ***argv), 1)
+/* As long as a real one: a busy host may need some milliseconds to hold a rank that starts. */
+DEFINE(Init, (int *argc, char ***argv), 200000)
 DEFINE(Barrier, (const char *comm), 50000)
 DEFINE(Send, (const void *buffer, int count, const char *type, int peer, int tag, const char *comm), 2)
 DEFINE(Finalize, (void), 3)
