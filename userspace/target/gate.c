@@ -43,15 +43,24 @@ struct hold {
     atomic_int owners;
 };
 
+/* One for each CPU. */
+struct watcher {
+    struct gate *gate;
+    int cpu, event;
+    struct perf_event_mmap_page *buffer;
+    pthread_t thread;
+    bool runs;
+};
+
 struct gate {
     gate_filter *wanted;
     void *context;
     pthread_rwlock_t context_lock; /* holds outlive the gate's closing, and the context does not */
     pthread_mutex_t pending_lock;
     VEC(struct hold *) pending; /* neither stopped nor taken yet, so they serve later notices too */
-    VEC(struct pollfd) events;  /* number 0 tells the thread to end */
-    VEC(struct perf_event_mmap_page *) buffers;
-    pthread_t thread;
+    VEC(struct watcher) watchers;
+    int end; /* an eventfd that tells them to end */
+    sem_t started;
     int queue[2]; /* a pipe of pointers to holds */
     atomic_bool closed;
     atomic_int owners;
@@ -272,16 +281,25 @@ static void read_buffer(struct gate *gate, struct perf_event_mmap_page *buffer)
     }
 }
 
-static void *gate_main(void *argument)
+/*
+ * It must win the race to MPI_Init on a host whose cores are all spinning, so it takes the very CPU that the
+ * starting rank runs on. Holds inherit this.
+ */
+static void *watcher_main(void *argument)
 {
-    struct gate *gate = argument;
+    const struct watcher *watcher = argument;
+    struct gate *gate = watcher->gate;
+    struct pollfd events[] = {{.fd = watcher->event, .events = POLLIN}, {.fd = gate->end, .events = POLLIN}};
+    cpu_set_t cpus;
 
-    /* It must win the race to MPI_Init on a host whose cores are all spinning. Holds inherit this. */
+    CPU_ZERO(&cpus);
+    CPU_SET(watcher->cpu, &cpus);
     pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
+    sched_setaffinity(0, sizeof cpus, &cpus);
+    sem_post(&gate->started);
     while (!gate->closed) {
-        poll(gate->events.at, gate->events.count, -1);
-        VEC_EACH (buffer, gate->buffers)
-            read_buffer(gate, *buffer);
+        poll(events, COUNT_OF(events), -1);
+        read_buffer(gate, watcher->buffer);
     }
     return NULL;
 }
@@ -304,44 +322,64 @@ static void watch_cpu(struct gate *gate, int cpu)
         io_close(&event);
         return;
     }
-    *VEC_PUSH(gate->events) = (struct pollfd){.fd = event, .events = POLLIN};
-    *VEC_PUSH(gate->buffers) = buffer;
+    *VEC_PUSH(gate->watchers) = (struct watcher){.gate = gate, .cpu = cpu, .event = event, .buffer = buffer};
 }
 
-static void free_events(struct gate *gate)
+static int start_watchers(struct gate *gate)
 {
-    VEC_EACH (buffer, gate->buffers)
-        munmap(*buffer, PAGE + BUFFER_BYTES);
-    VEC_EACH (event, gate->events)
-        io_close(&event->fd);
-    VEC_FREE(gate->buffers);
-    VEC_FREE(gate->events);
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    int err = 0;
+
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    /* Signals are for the main thread. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    VEC_EACH (watcher, gate->watchers) {
+        err = err ?: pthread_create(&watcher->thread, &attributes, watcher_main, watcher);
+        watcher->runs = !err;
+    }
+    VEC_EACH (watcher, gate->watchers)
+        if (watcher->runs)
+            sem_wait(&gate->started);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return err;
+}
+
+static void end_watchers(struct gate *gate)
+{
+    eventfd_write(gate->end, 1);
+    VEC_EACH (watcher, gate->watchers) {
+        if (watcher->runs)
+            pthread_join(watcher->thread, NULL);
+        munmap(watcher->buffer, PAGE + BUFFER_BYTES);
+        io_close(&watcher->event);
+    }
+    VEC_FREE(gate->watchers);
+    io_close(&gate->end);
 }
 
 struct gate *gate_open(gate_filter *wanted, void *context)
 {
     struct gate *gate = alloc_zeroed(1, sizeof *gate);
-    sigset_t all, before;
 
     *gate = (struct gate){.wanted = wanted,
                           .context = context,
                           .context_lock = PTHREAD_RWLOCK_INITIALIZER,
                           .pending_lock = PTHREAD_MUTEX_INITIALIZER,
+                          .end = eventfd(0, EFD_CLOEXEC),
                           .queue = {-1, -1},
                           .owners = 1};
-    *VEC_PUSH(gate->events) = (struct pollfd){.fd = eventfd(0, EFD_CLOEXEC), .events = POLLIN};
-    for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
+    sem_init(&gate->started, 0, 0);
+    for (int cpu = 0; gate->end >= 0 && cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
         watch_cpu(gate, cpu);
-    int err = !gate->buffers.count || pipe2(gate->queue, O_CLOEXEC | O_NONBLOCK) ? errno : 0;
-    /* Signals are for the main thread. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    err = err ?: pthread_create(&gate->thread, NULL, gate_main, gate);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int err =
+        !gate->watchers.count || pipe2(gate->queue, O_CLOEXEC | O_NONBLOCK) ? errno : start_watchers(gate);
     if (!err)
         return gate;
-    free_events(gate);
-    gate_unref(gate);
+    gate_close(gate);
     errno = err;
     return NULL;
 }
@@ -355,9 +393,7 @@ void gate_close(struct gate *gate)
     pthread_rwlock_wrlock(&gate->context_lock);
     gate->closed = true;
     pthread_rwlock_unlock(&gate->context_lock);
-    eventfd_write(gate->events.at[0].fd, 1);
-    pthread_join(gate->thread, NULL);
-    free_events(gate);
+    end_watchers(gate);
     for (struct hold *hold; (hold = gate_take(gate, &pid));)
         gate_release(hold);
     gate_unref(gate);
