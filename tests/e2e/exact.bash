@@ -8,7 +8,11 @@ check_rows() { "$ROOT/tests/e2e/check_rows.py" "$@"; }
 # Optimising this program takes longer than all its runs.
 prepare_traffic() { prepare "$1" traffic "$2" -O0; }
 
-no_alarm() { refute_grep 'warning|error' "$WORK/tracer.err"; }
+# Whether the probes' cost deserves a warning depends on the machine.
+no_alarm() {
+    grep -v 'warning: the probes take an estimated' "$WORK/tracer.err" >"$WORK/alarms"
+    refute_grep 'warning|error' "$WORK/alarms"
+}
 
 # traced_by MODE RANKS COMMAND...: traces the job into out/ under `run`, under `attach` started `first`, or
 # under `attach` started `late`, at the gate "start". Sets CHECK to the arguments of check_rows.
